@@ -1,0 +1,97 @@
+/* The table of functions that each database adapter fills. Only engines/ sees it. */
+#ifndef SLUICE_ENGINES_ENGINE_H
+#define SLUICE_ENGINES_ENGINE_H
+
+#include "engines/pool.h"
+
+#define CONNECT_TIMEOUT_SECONDS 5
+#define LEDGER_TABLE "sluice_ledger"
+#define LEDGER_KEEP_DAYS 7
+
+enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_EXPIRED, STOP_CANCELLED, STOP_TOO_LARGE };
+
+/* The first member of each adapter's own connection. One runner holds it at a time. */
+struct connection {
+    /* Set by the adapter: */
+    int socket;       /* for the watchdog to measure and, at worst, shut down; or -1 */
+    bool is_broken;   /* it has unread rows or an open transaction, or is lost: close it */
+    bool no_rollback; /* this server has no transactions */
+    atomic_uint_fast64_t rows_seen; /* bumped with each row, so that one huge row stands out */
+
+    /* Set by the pool before `interrupt`. The pool then words the error, whatever the adapter
+     * returned. An adapter sets STOP_TIMEOUT itself when the server's own timer fired. */
+    _Atomic enum stop_reason stop;
+    int64_t stop_at_ns; /* when this run's time is up */
+};
+
+struct ledger_entry {
+    struct ledger_key key;
+    struct text outcome; /* empty for an intent that has not been settled */
+};
+
+enum ledger_status {
+    LEDGER_FAILED, /* *error says why */
+    LEDGER_DONE,
+    LEDGER_DUPLICATE, /* of an insert */
+    LEDGER_NO_ROW,    /* of a find */
+    LEDGER_NO_TABLE,
+};
+
+/* The ledger has `agent`, `job_id` (together the key, compared byte for byte), `digest`, `result`
+ * and `created_at`. Only `commit_with` runs inside the write's transaction. */
+struct ledger_operations {
+    /* For `create`, and for the administrator when the login may not run it. */
+    const char *create_statement;
+    bool (*create)(struct connection *connection, struct error *error);
+    /* Inserts the entry and commits, or on any other status leaves nothing applied and no
+     * transaction open. When the connection drops before the server's word, the error has
+     * CAUSE_CONNECTION_LOST, and only the ledger can tell. */
+    enum ledger_status (*commit_with)(struct connection *connection,
+                                      const struct ledger_entry *entry, struct error *error);
+    enum ledger_status (*insert)(struct connection *connection, const struct ledger_entry *entry,
+                                 struct error *error);
+    /* Gives an intent its outcome. */
+    enum ledger_status (*settle)(struct connection *connection, const struct ledger_entry *entry,
+                                 struct error *error);
+    /* Fills key.digest and outcome, in the arena, for key.agent and key.job_id. */
+    enum ledger_status (*find)(struct connection *connection, struct arena *arena,
+                               struct ledger_entry *entry, struct error *error);
+    /* Deletes a bounded batch of the rows older than LEDGER_KEEP_DAYS. */
+    enum ledger_status (*prune)(struct connection *connection, struct error *error);
+};
+
+/* Errors: ERROR_QUERY_FAILED with the engine's message, db_code, position and any CAUSE_UNKNOWN_*;
+ * ERROR_READ_ONLY when the engine stopped a write; ERROR_CONNECTION_FAILED with
+ * CAUSE_LOGIN_REFUSED or CAUSE_CONNECTION_LOST. None holds a password or a user's name. */
+struct engine {
+    void (*start)(void); /* optional, as is `stop`: the driver's process-wide state */
+    void (*stop)(void);
+    /* The target outlives the connection. */
+    struct connection *(*connect)(const struct target *target, struct error *error);
+    void (*disconnect)(struct connection *connection);
+
+    /* Leaves no transaction and no session state behind. */
+    bool (*read)(struct connection *connection, const struct statement *statement, struct run *run,
+                 struct error *error);
+    /* Opens a transaction, runs the statement and sets affected_rows. `rollback` or the ledger's
+     * `commit_with` follows; after a failure, `rollback`. */
+    bool (*write)(struct connection *connection, const struct statement *statement, struct run *run,
+                  struct error *error);
+    void (*rollback)(struct connection *connection);
+    /* Fills a new catalog, which the pool seals. */
+    bool (*load_catalog)(struct connection *connection, struct catalog *catalog,
+                         struct error *error);
+    /* From another thread, during one of the calls above: stops the statement at the server. It
+     * may block. The connection is neither reused nor closed until it returns. */
+    void (*interrupt)(struct connection *connection);
+
+    struct ledger_operations ledger;
+};
+
+extern const struct engine postgres_engine;
+extern const struct engine mysql_engine;
+extern const struct engine sqlite_engine;
+extern const struct engine mongodb_engine;
+extern const struct engine sqlserver_engine;
+
+#endif

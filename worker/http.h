@@ -1,0 +1,48 @@
+/* A small HTTP server, for the probes, the admin API and MCP. Handlers may block: each connection
+ * has a thread. */
+#ifndef SLUICE_WORKER_HTTP_H
+#define SLUICE_WORKER_HTTP_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/value.h"
+
+#define MAX_HTTP_BODY_BYTES ((size_t)17 << 20)
+
+struct http_request {
+    struct arena *arena; /* lives until the response is sent */
+    const char *method;
+    const char *path; /* as sent: see http_unescape */
+    struct text body;
+    struct MHD_Connection *connection;
+};
+
+struct http_response {
+    unsigned status;          /* starts as 200 */
+    const char *content_type; /* starts as application/json */
+    struct buffer body;
+    struct value headers; /* an object of NUL-terminated strings */
+};
+
+struct http_options {
+    const char *listen; /* host:port; port 0 picks a free one */
+    /* When set, a request without this bearer token gets 401 before its body is read. */
+    const char *token;
+    void (*handle)(void *context, const struct http_request *request,
+                   struct http_response *response);
+    void *context;
+};
+
+struct http_server *http_start(const struct http_options *options, struct error *error);
+int http_port(const struct http_server *server);
+/* Waits for running handlers. */
+void http_stop(struct http_server *server);
+
+/* NULL when absent. */
+const char *http_header(const struct http_request *request, const char *name);
+const char *http_query(const struct http_request *request, const char *name);
+/* One percent-decoded part of the path. */
+const char *http_unescape(struct arena *arena, struct text part);
+bool http_client_has_left(const struct http_request *request);
+
+#endif

@@ -1,0 +1,24 @@
+/* A process's links to the outside, made from its configuration: Vault and the broker. */
+#ifndef SLUICE_WORKER_LINKS_H
+#define SLUICE_WORKER_LINKS_H
+
+#include "worker/config.h"
+
+struct links {
+    struct config *config; /* owned */
+    const char *name;      /* unique to this process: its consumer's and its audit chain's name */
+    struct vault *vault;   /* NULL when none is configured */
+    struct queue *queue;   /* NULL until links_queue has succeeded */
+};
+
+/* Takes the configuration, also on failure. Makes no connection. */
+struct links *links_open(struct config *config, struct error *error);
+void links_close(struct links *links);
+
+/* The next two are for one thread at a time. */
+/* Opens the queue on first use, with its secrets resolved. */
+struct queue *links_queue(struct links *links, struct error *error);
+/* Resolves a reference such as audit.key. The secret lives as long as the links. */
+const char *links_secret(struct links *links, const char *reference, struct error *error);
+
+#endif

@@ -1,0 +1,70 @@
+/* A tool is a row: its name, what it needs, its arguments, and the operation that serves it.
+ * Authorization, dispatch and tool definitions all read the same row. */
+#ifndef SLUICE_WORKER_TOOLS_TOOL_H
+#define SLUICE_WORKER_TOOLS_TOOL_H
+
+#include "policy/access.h"
+
+struct call;
+
+enum argument_type {
+    ARGUMENT_STRING,
+    ARGUMENT_SQL,   /* a string, less one Markdown fence; an object is taken as its JSON */
+    ARGUMENT_COUNT, /* an integer, not negative */
+    ARGUMENT_FLAG,
+    ARGUMENT_OBJECT,
+    ARGUMENT_ARRAY,
+    ARGUMENT_NAMES,     /* an array of strings, or one string */
+    ARGUMENT_DOCUMENTS, /* an object or an array */
+    ARGUMENT_ANY,       /* for the operation to read */
+};
+
+/* A list ends with a row that has no name. */
+struct argument {
+    const char *name;
+    enum argument_type type;
+    bool required;
+    const char *const *choices; /* of a string, ending with NULL; or NULL */
+    const char *description;
+};
+
+#define ENGINE_BIT(kind) (1U << (kind))
+#define ANY_ENGINE (ENGINE_BIT(ENGINE_KIND_COUNT) - 1)
+#define SQL_ENGINES (ANY_ENGINE & ~ENGINE_BIT(ENGINE_MONGODB))
+
+struct tool {
+    /* Also the metrics' label, so a generated tool's row or a template's has a fixed one. */
+    const char *name;
+    const char *description;
+    unsigned needs;   /* access_need bits */
+    unsigned engines; /* ENGINE_BITs; 0 for a tool that takes no database */
+    bool may_write;   /* so the ledger may hold its outcome */
+    /* Besides `database` and `description`, which the reader always takes. */
+    const struct argument *arguments;
+    /* Fills call->result, or *error. */
+    bool (*run)(struct call *call, struct error *error);
+};
+
+/* What a job's `tool` names. */
+struct tool_match {
+    const struct tool *tool;
+    const char *database_key; /* set by a generated tool or a template, which takes none */
+    const struct template_policy *template;
+};
+
+/* Needs no catalog and no I/O: the intake thread calls it too. Fails with ERROR_UNKNOWN_TOOL. */
+bool tool_find(struct arena *arena, const struct policy *policy, const struct caller *caller,
+               const char *name, struct tool_match *match, struct error *error);
+/* Whether the grant's `tools` list, if it has one, lets this call through (ERROR_ACCESS_DENIED). */
+bool tool_is_granted(const struct grant *grant, const char *name, const struct tool_match *match,
+                     struct error *error);
+
+/* The operations that the table's rows point to, outside their own headers. */
+bool sql_tool_query(struct call *call, struct error *error);          /* sql_query, sqlite_query */
+bool sql_tool_execute(struct call *call, struct error *error);        /* sql_execute */
+bool sql_tool_execute_ddl(struct call *call, struct error *error);    /* sqlite_execute */
+bool sql_tool_query_or_write(struct call *call, struct error *error); /* queryDatabase */
+bool db_query_tool(struct call *call, struct error *error);           /* db_query, on any engine */
+bool cancel_tool(struct call *call, struct error *error);
+
+#endif
