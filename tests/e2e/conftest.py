@@ -1,0 +1,76 @@
+"""Fixtures and options of the end-to-end tests."""
+
+import contextlib
+
+import pytest
+
+from harness import Deployment, Proxy, shared
+from harness.registry import SERVERS, close_shared
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def pytest_sessionfinish():
+    close_shared()
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = {report.longrepr[2] for report in terminalreporter.stats.get("skipped", [])}
+    for reason in sorted(reason for reason in reasons if "MISSING" in reason):
+        terminalreporter.write_sep("!", reason.removeprefix("Skipped: "), yellow=True, bold=True)
+
+
+def _scoped_fixtures(scope, prefix):
+    """`sluice`, `private` and `proxy`: factories whose products end with the scope."""
+
+    @pytest.fixture(scope=scope, name=f"{prefix}cleanup")
+    def cleanup():
+        with contextlib.ExitStack() as stack:
+            yield stack
+
+    def factory(name, make):
+        @pytest.fixture(scope=scope, name=prefix + name)
+        def fixture(request):
+            # One stack for all, so that a worker stops before the servers made ahead of it.
+            stack = request.getfixturevalue(f"{prefix}cleanup")
+            return lambda *arguments, **options: make(stack, *arguments, **options)
+
+        return fixture
+
+    return (
+        cleanup,
+        factory("sluice", _deployment),
+        factory("private", _private_server),
+        factory("proxy", lambda stack, port: stack.enter_context(Proxy(port))),
+    )
+
+
+def _deployment(stack, databases=None, workers=1, **options):
+    deployment = Deployment(databases, **options)
+    stack.callback(deployment.close)
+    for worker in [deployment.start_worker(wait=False) for _ in range(workers)]:
+        worker.wait_ready()
+    return deployment
+
+
+def _private_server(stack, kind, **options):
+    server = SERVERS[kind](**options)
+    stack.callback(server.close)
+    return server.start()
+
+
+cleanup, sluice, private, proxy = _scoped_fixtures("function", "")
+module_cleanup, module_sluice, module_private, module_proxy = _scoped_fixtures("module", "module_")
+
+
+@pytest.fixture(scope="session")
+def vault():
+    return shared("vault")
