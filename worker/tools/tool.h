@@ -26,6 +26,18 @@ struct argument {
     bool required;
     const char *const *choices; /* of a string, ending with NULL; or NULL */
     const char *description;
+    bool is_unlisted; /* taken, but left out of tool definitions to keep them short */
+};
+
+/* Tools that do the same work are aliases: a grant that names one of them grants them all. */
+enum operation {
+    OPERATION_READ = 1,
+    OPERATION_WRITE = 2,
+    OPERATION_DDL = 4,
+    OPERATION_AGGREGATE = 8,
+    OPERATION_SCHEMA = 16,
+    OPERATION_LIST_TABLES = 32,
+    OPERATION_DESCRIBE = 64,
 };
 
 #define ENGINE_BIT(kind) (1U << (kind))
@@ -36,14 +48,19 @@ struct tool {
     /* Also the metrics' label, so a generated tool's row or a template's has a fixed one. */
     const char *name;
     const char *description;
-    unsigned needs;   /* access_need bits */
-    unsigned engines; /* ENGINE_BITs; 0 for a tool that takes no database */
-    bool may_write;   /* so the ledger may hold its outcome */
+    unsigned needs;      /* access_need bits */
+    unsigned engines;    /* ENGINE_BITs; 0 for a tool that takes no database */
+    bool may_write;      /* so the ledger may hold its outcome */
+    bool is_listed;      /* the name that models see for its operation */
+    unsigned operations; /* enum operation bits; 0 for a tool that only its own name grants */
     /* Besides `database` and `description`, which the reader always takes. */
     const struct argument *arguments;
     /* Fills call->result, or *error. */
     bool (*run)(struct call *call, struct error *error);
 };
+
+/* Those with fixed names. The list ends with a row that has no name. */
+extern const struct tool fixed_tools[];
 
 /* What a job's `tool` names. */
 struct tool_match {
@@ -58,6 +75,13 @@ bool tool_find(struct arena *arena, const struct policy *policy, const struct ca
 /* Whether the grant's `tools` list, if it has one, lets this call through (ERROR_ACCESS_DENIED). */
 bool tool_is_granted(const struct grant *grant, const char *name, const struct tool_match *match,
                      struct error *error);
+/* The same question for a name and its row's `operations`. */
+bool grant_covers_tool(const struct grant *grant, const char *name, unsigned operations);
+/* ERROR_UNKNOWN_TOOL. `nearest` may be NULL. Returns false. */
+bool tool_refuse_unknown(const char *name, const char *nearest, struct error *error);
+/* Whether the engine, the access rules and the grant all let this caller use the tool there. */
+bool tool_is_usable(const struct caller *caller, const struct grant *grant, const char *name,
+                    const struct tool *tool);
 
 /* The operations that the table's rows point to, outside their own headers. */
 bool sql_tool_query(struct call *call, struct error *error);          /* sql_query, sqlite_query */
@@ -66,5 +90,9 @@ bool sql_tool_execute_ddl(struct call *call, struct error *error);    /* sqlite_
 bool sql_tool_query_or_write(struct call *call, struct error *error); /* queryDatabase */
 bool db_query_tool(struct call *call, struct error *error);           /* db_query, on any engine */
 bool cancel_tool(struct call *call, struct error *error);
+bool mongodb_tool_find(struct call *call, struct error *error);
+bool mongodb_tool_aggregate(struct call *call, struct error *error);
+bool mongodb_tool_modify(struct call *call, struct error *error);
+bool list_tools_tool(struct call *call, struct error *error);
 
 #endif
