@@ -163,7 +163,7 @@ class Postgres(DatabaseServer):
 
     def __init__(self, version=None, **options):
         """`version` is a major version; the default is the system's."""
-        self.executable = program("postgres", version and f"(PostgreSQL) {version}.")
+        self.executable = program("postgres", version and rf"SQL\) {version}\.")
         super().__init__(**options)
 
     def prepare(self):
@@ -323,7 +323,7 @@ class MySQL(MySQLFamily):
     own_options = ("--innodb-redo-log-capacity=16M", "--mysqlx=OFF")
 
     def __init__(self, **options):
-        self.executable = program("mysqld", "Ver 9.")
+        self.executable = program("mysqld", r"Ver 9\.")
         super().__init__(**options)
 
     def initialize(self):

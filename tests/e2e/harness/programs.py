@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("SLUICE_BINARY", ROOT / "build/sluice")).resolve()
 CACHE = Path(subprocess.check_output([ROOT / "dev", "cache"], text=True).strip())
+NODE_MODULES = CACHE / "node/node_modules"
 
 
 def missing(what):
@@ -28,7 +30,7 @@ def version_of(path):
 def program(name, version=None):
     """The path of `name`: from Debian's PostgreSQL folders, PATH, or what `./dev` installed.
 
-    `version` is text that its --version must print.
+    `version` is a pattern that its --version must match.
     """
     folders = [
         *sorted(Path("/usr/lib/postgresql").glob("*/bin")),
@@ -37,9 +39,16 @@ def program(name, version=None):
         *sorted(CACHE.glob("conda/*/bin")),
     ]
     for path in (folder / name for folder in folders):
-        if os.access(path, os.X_OK) and (version is None or version in version_of(path)):
+        if os.access(path, os.X_OK) and (version is None or re.search(version, version_of(path))):
             return path
-    return missing(name if version is None else f"{name} ({version.strip()})")
+    return missing(name if version is None else f"{name} ({version})")
+
+
+def node():
+    """Node 22 or later. NODE_MODULES holds the packages of tests/tools/package.json."""
+    if not NODE_MODULES.exists():
+        missing("the npm packages")
+    return program("node", r"^v(2[2-9]|[3-9]\d)")
 
 
 def corpus():
