@@ -19,6 +19,8 @@ extern const char *const engine_names[];
 
 enum tls_mode { TLS_UNSET, TLS_DISABLE, TLS_REQUIRE, TLS_VERIFY_FULL };
 
+#define MAX_ENDPOINT_HOSTS 50
+
 struct endpoint_host {
     const char *name; /* a name or an address, without brackets; never a socket's path */
     int port;
@@ -35,7 +37,7 @@ struct endpoint {
     const char *password;
     enum tls_mode tls;
     /* The URL's other options that this engine accepts, as an object of strings under their
-     * usual names. None can name a socket or a local file. */
+     * usual names (endpoint_options.c), or null. None can name a socket or a local file. */
     struct value options;
 };
 
@@ -48,5 +50,8 @@ bool endpoint_read_url(struct arena *arena, struct text url, struct endpoint *en
 bool endpoint_read_fields(struct arena *arena, const struct value *fields,
                           struct endpoint *endpoint, struct error *error);
 bool endpoint_copy(struct arena *arena, const struct endpoint *from, struct endpoint *to);
+
+/* Whether the text could be a DNS name or an IP address, and so is no path and holds no syntax. */
+bool endpoint_is_host_name(struct text name);
 
 #endif
