@@ -21,6 +21,22 @@ struct generated_name {
 
 /* False when the name does not have a generated tool's form. */
 bool generated_name_split(const char *name, struct generated_name *parts);
+/* The same for all of a table's tools, and whatever other tables come and go. */
+struct text generated_stem(struct arena *arena, const struct database_policy *database,
+                           const struct catalog *catalog, const struct catalog_table *table);
+/* The visible table that has tools under this stem, or NULL. */
+const struct catalog_table *generated_find_table(struct arena *arena,
+                                                 const struct database_policy *database,
+                                                 const struct catalog *catalog, struct text stem);
+/* Whether `max_tables` leaves this table its tools. The default schema's tables go first. */
+bool generated_has_room(const struct database_policy *database, const struct catalog *catalog,
+                        const struct catalog_table *table);
+
+bool table_takes_action(const struct catalog_table *table, enum action action);
+/* True of a collection with no sampled document. */
+bool table_takes_any_field(const struct catalog_table *table);
+/* Empty when it has none that is visible. */
+struct name_list table_primary_key(const struct catalog_table *table);
 
 bool generated_tool(struct call *call, struct error *error);
 
