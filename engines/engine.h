@@ -7,6 +7,11 @@
 #define CONNECT_TIMEOUT_SECONDS 5
 #define LEDGER_TABLE "sluice_ledger"
 #define LEDGER_KEEP_DAYS 7
+#define LEDGER_PRUNE_BATCH 1000
+#define MAX_ROW_BYTES (INT64_C(16) << 20)
+
+#define SQL_NUMBER(macro) SQL_DIGITS(macro)
+#define SQL_DIGITS(digits) #digits
 
 enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_EXPIRED, STOP_CANCELLED, STOP_TOO_LARGE };
 
@@ -22,7 +27,20 @@ struct connection {
      * returned. An adapter sets STOP_TIMEOUT itself when the server's own timer fired. */
     _Atomic enum stop_reason stop;
     int64_t stop_at_ns; /* when this run's time is up */
+
+    const struct engine *engine; /* set by the pool after `connect` */
 };
+
+/* For a read whose sink is full: the adapter goes on to discard what still comes, and returns true
+ * however that ends. The watchdog interrupts the statement at once, or else if it has not ended by
+ * itself in a few milliseconds, and cuts the socket if that does not help. */
+void connection_abandon_result(struct connection *connection, bool at_once);
+
+/* The largest row that a run may fetch, and the error for a larger one. */
+int64_t run_max_row_bytes(const struct run *run);
+bool error_row_too_large(struct error *error);
+
+void sink_ignore_columns(void *context, const struct column *columns, size_t count);
 
 struct ledger_entry {
     struct ledger_key key;
@@ -58,11 +76,13 @@ struct ledger_operations {
                                struct ledger_entry *entry, struct error *error);
     /* Deletes a bounded batch of the rows older than LEDGER_KEEP_DAYS. */
     enum ledger_status (*prune)(struct connection *connection, struct error *error);
+    const struct ledger_sql *sql; /* for the functions of sql_ledger.h */
 };
 
 /* Errors: ERROR_QUERY_FAILED with the engine's message, db_code, position and any CAUSE_UNKNOWN_*;
  * ERROR_READ_ONLY when the engine stopped a write; ERROR_CONNECTION_FAILED with
- * CAUSE_LOGIN_REFUSED or CAUSE_CONNECTION_LOST. None holds a password or a user's name. */
+ * CAUSE_LOGIN_REFUSED or CAUSE_CONNECTION_LOST. None holds a password or a user's name.
+ * A deadlock or a write conflict is a retryable ERROR_QUERY_FAILED: the pool runs a write again. */
 struct engine {
     void (*start)(void); /* optional, as is `stop`: the driver's process-wide state */
     void (*stop)(void);
@@ -70,7 +90,8 @@ struct engine {
     struct connection *(*connect)(const struct target *target, struct error *error);
     void (*disconnect)(struct connection *connection);
 
-    /* Leaves no transaction and no session state behind. */
+    /* Leaves no transaction and no session state behind. When stopped while only counting, it
+     * returns true and leaves total_rows at ROWS_NOT_COUNTED. */
     bool (*read)(struct connection *connection, const struct statement *statement, struct run *run,
                  struct error *error);
     /* Opens a transaction, runs the statement and sets affected_rows. `rollback` or the ledger's
@@ -78,6 +99,8 @@ struct engine {
     bool (*write)(struct connection *connection, const struct statement *statement, struct run *run,
                   struct error *error);
     void (*rollback)(struct connection *connection);
+    /* Optional. Follows a `write` that cannot roll back, whose ledger row is settled apart. */
+    bool (*commit)(struct connection *connection, struct error *error);
     /* Fills a new catalog, which the pool seals. */
     bool (*load_catalog)(struct connection *connection, struct catalog *catalog,
                          struct error *error);

@@ -26,6 +26,8 @@ struct statement {
     size_t parameter_count;
     bool is_query;               /* it can stand in a cursor */
     bool changes_schema;         /* SQLite's DDL */
+    bool has_nested_write;       /* in a CTE, where the engine's own figure misses it */
+    bool may_leave_state;        /* it may call a function that has side effects */
     struct access_check check;   /* `allows` may be NULL */
     const struct value *command; /* MongoDB: the checked tree, in place of all the above */
 };
