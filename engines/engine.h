@@ -19,7 +19,7 @@ enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_EXPIRED, STOP_CANCELLED, STOP_T
 struct connection {
     /* Set by the adapter: */
     int socket;       /* for the watchdog to measure and, at worst, shut down; or -1 */
-    bool is_broken;   /* it has unread rows or an open transaction, or is lost: close it */
+    atomic_bool is_broken; /* it has unread rows or an open transaction, or is lost: close it */
     bool no_rollback; /* this server has no transactions */
     atomic_uint_fast64_t rows_seen; /* bumped with each row, so that one huge row stands out */
 
@@ -28,7 +28,9 @@ struct connection {
     _Atomic enum stop_reason stop;
     int64_t stop_at_ns; /* when this run's time is up */
 
-    const struct engine *engine; /* set by the pool after `connect` */
+    /* Set by the pool after `connect`: */
+    const struct engine *engine;
+    struct watch *watch;
 };
 
 /* For a read whose sink is full: the adapter goes on to discard what still comes, and returns true
@@ -116,5 +118,7 @@ extern const struct engine mysql_engine;
 extern const struct engine sqlite_engine;
 extern const struct engine mongodb_engine;
 extern const struct engine sqlserver_engine;
+
+const struct engine *engine_of(enum engine_kind kind);
 
 #endif

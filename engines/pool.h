@@ -17,6 +17,7 @@ struct target {
     struct endpoint endpoint; /* `tls` is set */
     const char *ca_file;      /* NULL for the system's */
     const char *schema;       /* NULL for the engine's default */
+    struct name_list other_schemas; /* MySQL: further databases that the catalog covers */
     struct address_check addresses;
     int64_t timeout_ms; /* the most that any run asks for */
     int64_t pool_size;  /* connections to keep */
@@ -37,6 +38,7 @@ struct ledger_key {
 struct write_order {
     struct ledger_key key;
     bool dry_run;
+    bool is_redelivery; /* so without the ledger's word, the outcome is unknown */
     int64_t max_affected_rows;
     bool cannot_roll_back;         /* as far as the catalog tells */
     const struct statement *count; /* then: gives the number of rows to be touched, or is NULL */

@@ -1,0 +1,53 @@
+/* The table of engines, and what all of them share. */
+#include "engines/engine.h"
+
+#include "engines/watchdog.h"
+
+static const struct engine *const engines[ENGINE_KIND_COUNT] = {
+    [ENGINE_POSTGRES] = &postgres_engine,   [ENGINE_MYSQL] = &mysql_engine,
+    [ENGINE_SQLITE] = &sqlite_engine,       [ENGINE_MONGODB] = &mongodb_engine,
+    [ENGINE_SQLSERVER] = &sqlserver_engine,
+};
+
+const struct engine *engine_of(enum engine_kind kind)
+{
+    return engines[kind];
+}
+
+void engines_start(void)
+{
+    for (size_t i = 0; i < ENGINE_KIND_COUNT; i++) {
+        if (engines[i] && engines[i]->start != NULL)
+            engines[i]->start();
+    }
+}
+
+void engines_stop(void)
+{
+    /* An interrupt that hangs on a stalled server is still inside its driver. */
+    if (!watchdog_stop())
+        return;
+    for (size_t i = 0; i < ENGINE_KIND_COUNT; i++) {
+        if (engines[i] && engines[i]->stop != NULL)
+            engines[i]->stop();
+    }
+}
+
+int64_t run_max_row_bytes(const struct run *run)
+{
+    /* A driver may need several bytes for each one of the reply. */
+    return run->max_bytes > MAX_ROW_BYTES / 4 ? 4 * run->max_bytes : MAX_ROW_BYTES;
+}
+
+bool error_row_too_large(struct error *error)
+{
+    error_set(error, ERROR_LIMIT_EXCEEDED, "A row is too large to fetch.");
+    return error_hint(error, "Leave out the large column, or select its length or a substring.");
+}
+
+void sink_ignore_columns(void *context, const struct column *columns, size_t count)
+{
+    (void)context;
+    (void)columns;
+    (void)count;
+}

@@ -1,0 +1,295 @@
+/* Applies a write once. The ledger's key is the judge: whichever delivery first stores an outcome
+ * under it, success or failure, has settled the write, and every other replays that outcome. */
+#include "base/number.h"
+#include "engines/ledger.h"
+
+#define MAX_ATTEMPTS 5
+/* How long to wait for a database that went away during COMMIT. */
+#define DOUBT_PATIENCE_NS (3 * NS_PER_SECOND)
+#define RECONNECT_PAUSE_MS 100
+
+struct write {
+    struct ledger ledger;
+    const struct statement *statement;
+    struct run *run;
+    struct write_order *order;
+    bool is_in_doubt; /* this delivery may have applied it */
+};
+
+static bool is_unanswered(const struct error *error)
+{
+    return error->code == ERROR_CONNECTION_FAILED || error->code == ERROR_TIMEOUT;
+}
+
+/* Ends a write about which the ledger could not be asked. */
+static bool give_up(const struct write *write, struct error *error)
+{
+    bool may_have_run = write->is_in_doubt || (write->order->is_redelivery && is_unanswered(error));
+    if (!may_have_run || error->code == ERROR_ID_REUSED || error->code == ERROR_OUTCOME_UNKNOWN)
+        return false;
+    enum error_cause cause = error->cause;
+    error_set(error, ERROR_OUTCOME_UNKNOWN, "The write may or may not have been applied. %s",
+              error->message);
+    error->cause = cause == CAUSE_LOGIN_REFUSED ? cause : CAUSE_OTHER;
+    error->retryable = true;
+    return error_hint(error, "Send it again under the same id: it is applied at most once.");
+}
+
+/* For a key that proved to be taken. */
+static bool replay(struct write *write, struct error *error)
+{
+    enum ledger_status status = ledger_find(&write->ledger, &write->order->replayed, error);
+    if (status == LEDGER_DONE)
+        return true;
+    if (status != LEDGER_FAILED)
+        error_set(error, ERROR_INTERNAL, "Its entry has gone from " LEDGER_TABLE ".");
+    write->is_in_doubt = true;
+    return give_up(write, error);
+}
+
+static struct text describe(const struct write *write, struct error *failure)
+{
+    /* The same id will only ever replay this failure. */
+    if (failure != NULL)
+        failure->retryable = false;
+    return write->order->describe(write->order->context, failure);
+}
+
+/* Stores the failure in *error, so that no later delivery can apply the write. */
+static bool record_failure(struct write *write, struct error *error)
+{
+    struct text outcome = describe(write, error);
+    struct error trouble;
+    if (outcome.length == 0) {
+        error_out_of_memory(error);
+        return give_up(write, error);
+    }
+    enum ledger_status status = ledger_insert(&write->ledger, outcome, &trouble);
+    if (status == LEDGER_DONE)
+        return false;
+    if (status == LEDGER_DUPLICATE)
+        return replay(write, error);
+    /* A ledger that takes no row, being full or read-only, may still hold an earlier outcome. */
+    if (status == LEDGER_FAILED && !is_unanswered(&trouble))
+        status = ledger_find(&write->ledger, &write->order->replayed, &trouble);
+    if (status == LEDGER_DONE)
+        return true;
+    if (status == LEDGER_FAILED && trouble.code != ERROR_QUERY_FAILED) {
+        *error = trouble;
+        error->retryable = is_unanswered(error);
+    }
+    return give_up(write, error);
+}
+
+static void roll_back(struct write *write)
+{
+    struct lease *lease = &write->ledger.lease;
+    if (lease->connection == NULL || lease->connection->is_broken)
+        return;
+    lease_watch(lease, ledger_timeout_ms(&write->ledger));
+    lease->connection->engine->rollback(lease->connection);
+    lease_unwatch(lease, true, NULL);
+}
+
+static bool check_affected_rows(const struct write *write, struct error *error)
+{
+    if (write->run->affected_rows <= write->order->max_affected_rows)
+        return true;
+    error_set(error, ERROR_LIMIT_EXCEEDED,
+              "The write touches %lld rows, and max_affected_rows is %lld. Nothing was changed.",
+              (long long)write->run->affected_rows, (long long)write->order->max_affected_rows);
+    return error_hint(error, "Narrow it, or split it into several smaller writes.");
+}
+
+/* Leaves the transaction open when it succeeds. */
+static bool run_statement(struct write *write, struct error *error)
+{
+    struct lease *lease = &write->ledger.lease;
+    if (lease_write(lease, write->statement, write->run, error) &&
+        check_affected_rows(write, error)) {
+        if (!lease->connection->is_broken)
+            return true;
+        error_set(error, ERROR_CONNECTION_FAILED, "The connection to the database was lost.");
+        return error_blame(error, CAUSE_CONNECTION_LOST, TEXT(""));
+    }
+    roll_back(write);
+    return false;
+}
+
+static enum ledger_status commit(struct write *write, struct error *error)
+{
+    struct text outcome = describe(write, NULL);
+    if (outcome.length == 0) {
+        roll_back(write);
+        error_out_of_memory(error);
+        return LEDGER_FAILED;
+    }
+    enum ledger_status status = ledger_commit_with(&write->ledger, outcome, error);
+    if (status == LEDGER_FAILED && is_unanswered(error))
+        write->is_in_doubt = true;
+    return status;
+}
+
+static bool reconnect(struct write *write, struct error *error)
+{
+    int64_t until_ns = write->is_in_doubt ? clock_now_ns() + DOUBT_PATIENCE_NS : 0;
+    while (!lease_connect(&write->ledger.lease, error)) {
+        if (clock_now_ns() >= until_ns)
+            return false;
+        clock_sleep_ms(RECONNECT_PAUSE_MS);
+    }
+    return true;
+}
+
+/* A lost connection and a conflict with another transaction are worth another attempt. */
+static bool should_repeat(struct write *write, int attempt, const struct error *error)
+{
+    bool is_conflict = error->code == ERROR_QUERY_FAILED && error->retryable;
+    if (is_conflict && attempt < MAX_ATTEMPTS)
+        clock_sleep_ms(backoff_next_ms(&(struct backoff){ 4, 100, (unsigned)attempt }));
+    return (lease_was_lost(&write->ledger.lease, error) || is_conflict) && attempt < MAX_ATTEMPTS;
+}
+
+/* After a COMMIT without an answer, running it all again settles the doubt: the key is either
+ * taken, or free because nothing was applied. */
+static bool apply_in_transaction(struct write *write, struct error *error)
+{
+    for (int attempt = 1;; attempt++) {
+        if (!reconnect(write, error))
+            return give_up(write, error);
+        enum ledger_status status =
+            run_statement(write, error) ? commit(write, error) : LEDGER_FAILED;
+        if (status == LEDGER_DONE)
+            return true;
+        if (status == LEDGER_DUPLICATE)
+            return replay(write, error);
+        if (status == LEDGER_NO_TABLE) {
+            if (attempt >= MAX_ATTEMPTS)
+                return error_set(error, ERROR_INTERNAL, LEDGER_TABLE " keeps disappearing.");
+            if (!ledger_create(&write->ledger, error))
+                return give_up(write, error);
+        } else if (!should_repeat(write, attempt, error)) {
+            return record_failure(write, error);
+        }
+    }
+}
+
+static enum sink_demand accept_count(void *context, const struct value *values, size_t count)
+{
+    if (count > 0 && values[0].kind != VALUE_NULL)
+        number_to_int64(values[0].text, context);
+    return SINK_WANTS_MORE;
+}
+
+/* Sets affected_rows without touching any. */
+static bool count_matching_rows(struct write *write, struct error *error)
+{
+    int64_t count = -1;
+    struct run run = *write->run;
+    run.max_rows = 1;
+    run.counts_all = false;
+    run.sink = (struct row_sink){ sink_ignore_columns, accept_count, &count };
+    if (write->order->count && !lease_read(&write->ledger.lease, write->order->count, &run, error))
+        return false;
+    if (count < 0) {
+        error_set(error, ERROR_LIMIT_EXCEEDED,
+                  "This write could not be rolled back, and the rows that it would touch cannot "
+                  "be counted first.");
+        return error_hint(error, "Use a plain insert, update or delete of one table.");
+    }
+    write->run->affected_rows = count;
+    return check_affected_rows(write, error);
+}
+
+static bool run_without_rollback(struct write *write, struct error *error)
+{
+    struct lease *lease = &write->ledger.lease;
+    if (!lease_write(lease, write->statement, write->run, error)) {
+        roll_back(write);
+        return false;
+    }
+    if (lease->connection->engine->commit == NULL)
+        return true;
+    lease_watch(lease, ledger_timeout_ms(&write->ledger));
+    bool committed = lease->connection->engine->commit(lease->connection, error);
+    return lease_unwatch(lease, committed, error);
+}
+
+static bool apply_with_intent(struct write *write, struct error *error)
+{
+    if (!count_matching_rows(write, error))
+        return error->code == ERROR_CONNECTION_FAILED ? give_up(write, error)
+                                                      : record_failure(write, error);
+    enum ledger_status status = ledger_insert(&write->ledger, TEXT(""), error);
+    if (status == LEDGER_NO_TABLE)
+        status = ledger_create(&write->ledger, error)
+                     ? ledger_insert(&write->ledger, TEXT(""), error)
+                     : LEDGER_FAILED;
+    if (status == LEDGER_DUPLICATE)
+        return replay(write, error);
+    if (status != LEDGER_DONE)
+        return give_up(write, error);
+
+    bool succeeded = run_without_rollback(write, error);
+    if (!succeeded && lease_was_lost(&write->ledger.lease, error)) {
+        error_set(error, ERROR_OUTCOME_UNKNOWN,
+                  "The connection was lost during a write that cannot be rolled back.");
+        return error_hint(error, "Read the data to see whether it was applied.");
+    }
+    if (!succeeded && error->cause == CAUSE_OTHER)
+        error_hint(error, "Nothing here can be rolled back, so rows changed before this stay so.");
+    /* If this fails the intent stays, and a later delivery answers that it cannot know. */
+    struct error ignored;
+    ledger_settle(&write->ledger, describe(write, succeeded ? NULL : error), &ignored);
+    return succeeded;
+}
+
+static bool can_roll_back(const struct write *write)
+{
+    return !write->order->cannot_roll_back && !write->ledger.lease.connection->no_rollback;
+}
+
+static bool apply(struct write *write, struct error *error)
+{
+    /* Asking first spares a run, and the sequence values that it would use up. */
+    if (write->order->is_redelivery || !pool_ledger_state(write->ledger.lease.pool)->exists) {
+        enum ledger_status status = ledger_find(&write->ledger, &write->order->replayed, error);
+        if (status == LEDGER_DONE)
+            return true;
+        if (status == LEDGER_FAILED)
+            return give_up(write, error);
+        if (status == LEDGER_NO_TABLE && !ledger_create(&write->ledger, error))
+            return false;
+    }
+    if (!lease_connect(&write->ledger.lease, error))
+        return give_up(write, error);
+    if (!(can_roll_back(write) ? apply_in_transaction : apply_with_intent)(write, error))
+        return false;
+    ledger_tidy(&write->ledger);
+    return true;
+}
+
+static bool rehearse(struct write *write, struct error *error)
+{
+    for (int attempt = 1; lease_connect(&write->ledger.lease, error); attempt++) {
+        if (!can_roll_back(write))
+            return count_matching_rows(write, error);
+        if (run_statement(write, error)) {
+            roll_back(write);
+            return true;
+        }
+        if (!should_repeat(write, attempt, error))
+            break;
+    }
+    return false;
+}
+
+bool pool_write(struct pool *pool, const struct statement *statement, struct run *run,
+                struct write_order *order, struct error *error)
+{
+    struct write write = { { { .pool = pool }, run->arena, order->key }, statement, run, order };
+    order->replayed = (struct text){ 0 };
+    bool succeeded = order->dry_run ? rehearse(&write, error) : apply(&write, error);
+    lease_end(&write.ledger.lease);
+    return succeeded;
+}
