@@ -12,6 +12,7 @@ struct visibility {
      * constraint or a definition, depends on a hidden table or column. */
     struct catalog *visible;
     struct name_list unmatched; /* a sentence for each policy entry that matches nothing */
+    struct map mongo_masks;     /* on MongoDB: from a collection to the name_list of its paths */
 };
 
 /* Retains `full`, and keeps no pointer into `database`. */
