@@ -24,7 +24,7 @@ void logins_destroy(struct logins *logins);
 /* Cheap when cached; otherwise one fetch serves all who wait. */
 struct login *logins_get(struct logins *logins, const char *reference, struct error *error);
 void login_release(struct login *login);
-/* The database refused this login, so the next logins_get fetches it again (rate-limited). */
+/* The database refused this login: fetches it again (rate-limited) for the next logins_get. */
 void logins_report_refused(struct logins *logins, const char *reference, uint64_t generation);
 
 /* One secret, such as a broker's password, a bearer token or the audit key, read now and not

@@ -39,4 +39,11 @@ struct vault *vault_create(const struct vault_settings *settings, struct error *
 void vault_destroy(struct vault *vault);
 struct vault_counts vault_counts(struct vault *vault);
 
+/* Starts a thread that logs in, renews the token and replaces it in good time. Without it, that
+ * work is done by whichever call finds it due. */
+bool vault_keep_alive(struct vault *vault, struct error *error);
+
+/* For `sluice check`: logs in, and names the server, such as "Vault 1.17.2". */
+const char *vault_inspect(struct vault *vault, struct arena *arena, struct error *error);
+
 #endif
