@@ -1,0 +1,14 @@
+/* Reads a MySQL or MariaDB catalog from information_schema. */
+#ifndef SLUICE_ENGINES_MYSQL_CATALOG_H
+#define SLUICE_ENGINES_MYSQL_CATALOG_H
+
+#include "engines/engine.h"
+
+bool mysql_load_catalog(struct connection *connection, struct catalog *catalog,
+                        struct error *error);
+
+/* Works out what information_schema gives only inside texts: enum labels, MariaDB's JSON columns,
+ * and the views that write to tables without transactions. */
+void mysql_complete_catalog(struct catalog *catalog, bool is_mariadb);
+
+#endif

@@ -1,0 +1,224 @@
+/* The adapter for MySQL and MariaDB: reads, writes and the ledger. */
+#include <mysqld_error.h>
+
+#include "base/clock.h"
+#include "engines/mysql/catalog.h"
+#include "engines/mysql/result.h"
+#include "engines/sql_ledger.h"
+
+/* Up to here, reading unwanted rows is cheaper than a new connection. */
+#define MAX_DISCARDED_ROWS 10000
+#define MAX_DISCARD_MS 100
+
+static void discard_rest(struct mysql_result *result)
+{
+    struct error ignored;
+    bool is_flowing = true;
+    mysql_limit_waits(MAX_DISCARD_MS);
+    for (int rows = 0;
+         is_flowing && result->has_more && rows < MAX_DISCARDED_ROWS && !mysql_wait_limit_passed();
+         rows++)
+        is_flowing = mysql_result_advance(result, &ignored);
+    bool is_slow = mysql_wait_limit_passed() && (result->has_more || !is_flowing);
+    mysql_limit_waits(0);
+    /* The server learns of a closed connection only when it next sends something. */
+    if (is_slow)
+        connection_abandon_result(&result->session->base, true);
+}
+
+/* Gives the sink rows until it is full, and counts those and the one that it refused. */
+static bool feed_sink(struct mysql_result *result, const struct row_sink *sink, int64_t *count,
+                      struct error *error)
+{
+    if (result->column_count > 0)
+        sink->accept_columns(sink->context, result->columns, result->column_count);
+    while (result->has_more) {
+        if (!mysql_result_advance(result, error))
+            return false;
+        if (!result->has_more)
+            break;
+        ++*count;
+        if (!mysql_result_decode(result, error))
+            return false;
+        if (sink->accept_row(sink->context, result->values, result->column_count) == SINK_IS_FULL)
+            break;
+    }
+    return true;
+}
+
+static bool count_rest(struct mysql_result *result, int64_t *count, struct error *error)
+{
+    while (result->has_more) {
+        if (!mysql_result_advance(result, error))
+            return false;
+        *count += result->has_more;
+    }
+    return true;
+}
+
+/* A SLEEP or BENCHMARK that the server's timer cuts short returns a value, as if it had run. */
+static bool ended_in_time(struct connection *connection, int64_t started_ns, int64_t timeout_ms,
+                          struct error *error)
+{
+    enum stop_reason running = STOP_NONE;
+    if (clock_now_ns() - started_ns < timeout_ms * NS_PER_MS)
+        return true;
+    atomic_compare_exchange_strong(&connection->stop, &running, STOP_TIMEOUT);
+    return error_set(error, ERROR_TIMEOUT, "The statement ran out of time.");
+}
+
+static bool read_rows(struct connection *connection, const struct statement *statement,
+                      struct run *run, struct error *error)
+{
+    struct mysql_session *session = mysql_session_of(connection);
+    /* A limit would show in an EXPLAIN's plan. An explicit LIMIT overrides it. */
+    bool is_limited = statement->is_query && !run->counts_all;
+    int64_t started_ns = clock_now_ns();
+    mysql_session_send_bounds(
+        session,
+        (struct mysql_bounds){ run->timeout_ms, is_limited ? run->max_rows + 1 : NO_ROW_LIMIT });
+    struct mysql_result result;
+    int64_t count = 0;
+    bool ok = mysql_result_open(&result, session, statement, error) &&
+              feed_sink(&result, &run->sink, &count, error) &&
+              ended_in_time(connection, started_ns, run->timeout_ms, error);
+    if (ok && run->counts_all) {
+        if (count_rest(&result, &count, error) &&
+            ended_in_time(connection, started_ns, run->timeout_ms, error))
+            run->total_rows = count;
+        else
+            ok = connection->stop != STOP_NONE;
+    } else if (ok && result.has_more) {
+        discard_rest(&result);
+    }
+    mysql_result_close(&result);
+    mysql_session_tidy(session);
+    return ok;
+}
+
+static void begin(struct mysql_session *session)
+{
+    mysql_session_send(session, TEXT("START TRANSACTION READ WRITE"));
+    session->in_transaction = true;
+}
+
+static bool end(struct mysql_session *session, struct text command, struct error *error)
+{
+    bool ended = mysql_session_query(session, command, error);
+    session->in_transaction = false;
+    session->base.is_broken |= !ended;
+    mysql_session_tidy(session);
+    return ended;
+}
+
+static bool commit(struct connection *connection, struct error *error)
+{
+    return end(mysql_session_of(connection), TEXT("COMMIT"), error);
+}
+
+static void rollback(struct connection *connection)
+{
+    struct error ignored;
+    if (mysql_session_of(connection)->in_transaction && !connection->is_broken)
+        end(mysql_session_of(connection), TEXT("ROLLBACK"), &ignored);
+}
+
+static bool write_rows(struct connection *connection, const struct statement *statement,
+                       struct run *run, struct error *error)
+{
+    struct mysql_session *session = mysql_session_of(connection);
+    int64_t started_ns = clock_now_ns();
+    mysql_session_send_bounds(session, (struct mysql_bounds){ run->timeout_ms, NO_ROW_LIMIT });
+    begin(session);
+
+    struct mysql_result result;
+    int64_t count = 0;
+    bool ok = mysql_result_open(&result, session, statement, error) &&
+              feed_sink(&result, &run->sink, &count, error) && count_rest(&result, &count, error) &&
+              ended_in_time(connection, started_ns, run->timeout_ms, error);
+    if (ok)
+        run->affected_rows =
+            result.column_count > 0 ? count : (int64_t)mysql_affected_rows(session->mysql);
+    mysql_result_close(&result);
+    return ok;
+}
+
+static const char create_ledger_sql[] =
+    "CREATE TABLE IF NOT EXISTS " LEDGER_TABLE " (agent VARBINARY(255) NOT NULL,"
+    " job_id VARBINARY(255) NOT NULL, digest VARBINARY(64) NOT NULL, result LONGBLOB NOT NULL,"
+    " created_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP,"
+    " PRIMARY KEY (agent, job_id), KEY (created_at)) ENGINE = InnoDB";
+
+/* DDL ends any transaction, so it is the session that must be writable for a moment. */
+static bool create_ledger(struct connection *connection, struct error *error)
+{
+    struct mysql_session *session = mysql_session_of(connection);
+    mysql_session_send_bounds(session, OWN_STATEMENT_BOUNDS);
+    mysql_session_send(session, TEXT("SET SESSION TRANSACTION READ WRITE"));
+    bool created = mysql_session_query(session, text_of(create_ledger_sql), error);
+    session->may_hold_state = true;
+    mysql_session_tidy(session);
+    return created;
+}
+
+static enum ledger_status status_of(const struct error *error)
+{
+    switch (mysql_code_of(error)) {
+    case ER_DUP_ENTRY:
+        return LEDGER_DUPLICATE;
+    case ER_NO_SUCH_TABLE:
+    case ER_TABLEACCESS_DENIED_ERROR: /* a login with grants by table is told no more */
+        return LEDGER_NO_TABLE;
+    default:
+        return LEDGER_FAILED;
+    }
+}
+
+static enum ledger_status execute_on_ledger(struct connection *connection,
+                                            const struct statement *statement,
+                                            const struct row_sink *sink, struct error *error)
+{
+    struct mysql_session *session = mysql_session_of(connection);
+    bool stands_alone = !session->in_transaction;
+    if (stands_alone) {
+        mysql_session_send_bounds(session, OWN_STATEMENT_BOUNDS);
+        begin(session);
+    }
+    bool ok = mysql_fetch_all(session, statement, sink, error);
+    if (stands_alone && ok)
+        ok = commit(connection, error);
+    else if (stands_alone)
+        rollback(connection);
+    return ok ? LEDGER_DONE : status_of(error);
+}
+
+static const struct ledger_sql ledger_sql = {
+    .insert = "INSERT INTO " LEDGER_TABLE " (agent, job_id, digest, result) VALUES (?, ?, ?, ?)",
+    .settle = "UPDATE " LEDGER_TABLE " SET result = ? WHERE agent = ? AND job_id = ?",
+    .find = "SELECT digest, result FROM " LEDGER_TABLE " WHERE agent = ? AND job_id = ?",
+    .prune = "DELETE FROM " LEDGER_TABLE " WHERE created_at < NOW() - INTERVAL " //
+    SQL_NUMBER(LEDGER_KEEP_DAYS) " DAY ORDER BY created_at LIMIT " SQL_NUMBER(LEDGER_PRUNE_BATCH),
+    .execute = execute_on_ledger,
+};
+
+static void stop(void)
+{
+    mysql_library_end();
+}
+
+const struct engine mysql_engine = {
+    .start = mysql_login_start,
+    .stop = stop,
+    .connect = mysql_session_open,
+    .disconnect = mysql_session_close,
+    .read = read_rows,
+    .write = write_rows,
+    .rollback = rollback,
+    .commit = commit,
+    .load_catalog = mysql_load_catalog,
+    .interrupt = mysql_session_kill,
+    .ledger = { .create_statement = create_ledger_sql,
+                .create = create_ledger,
+                .commit_with = sql_ledger_commit_with,
+                SQL_LEDGER_OPERATIONS(&ledger_sql) },
+};
