@@ -1,0 +1,36 @@
+# Kafka with mutual TLS, the policy and the logins in Vault, and the admin and MCP services.
+secretMounts: [kafka-client]
+
+config:
+  queue:
+    url: kafka://kafka-0.example.com:9093,kafka-1.example.com:9093
+    partitions: 12
+    ca_file: /etc/sluice/secrets/kafka-client/ca.crt
+    cert_file: /etc/sluice/secrets/kafka-client/tls.crt
+    key_file: /etc/sluice/secrets/kafka-client/tls.key
+  vault:
+    address: https://vault.example.com:8200
+    auth: {method: kubernetes, role: sluice}
+  network:
+    allow: [10.20.0.0/16]
+  policy: vault:secret/sluice/policy
+
+admin: {enabled: true, tokenSecret: sluice-admin-token}
+mcp: {enabled: true, agent: reporter, tokenSecret: sluice-mcp-token}
+
+keda: {enabled: true, maxReplicas: 12, authenticationRef: kafka-client}
+serviceMonitor: {enabled: true}
+alerts: {enabled: true}
+dashboard: {enabled: true}
+
+networkPolicy:
+  enabled: true
+  egress:
+    - to: [{ipBlock: {cidr: 10.20.0.0/16}}]
+      ports: [{port: 9093}, {port: 8200}, {port: 5432}]
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+  mcpFrom:
+    - podSelector:
+        matchLabels: {app: orchestrator}
