@@ -37,6 +37,9 @@ struct connection {
  * however that ends. The watchdog interrupts the statement at once, or else if it has not ended by
  * itself in a few milliseconds, and cuts the socket if that does not help. */
 void connection_abandon_result(struct connection *connection, bool at_once);
+/* Before the same call runs another statement: withdraws that, and waits out any interrupt. False
+ * when the call may not go on. */
+bool connection_restart_result(struct connection *connection);
 
 /* The largest row that a run may fetch, and the error for a larger one. */
 int64_t run_max_row_bytes(const struct run *run);

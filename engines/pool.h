@@ -42,7 +42,7 @@ struct write_order {
     int64_t max_affected_rows;
     bool cannot_roll_back;         /* as far as the catalog tells */
     const struct statement *count; /* then: gives the number of rows to be touched, or is NULL */
-    /* The UTF-8 text to store for this outcome, once the run's figures are set. `failure` is NULL
+    /* The NUL-terminated UTF-8 text to store for this outcome, once the run's figures are set. `failure` is NULL
      * for a success. Empty when memory ran out. */
     struct text (*describe)(void *context, const struct error *failure);
     void *context;

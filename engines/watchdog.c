@@ -234,12 +234,10 @@ void watch_begin(struct watch *watch, struct watch_bounds bounds)
     }
 }
 
-enum stop_reason watch_end(struct watch *watch)
+/* With the watch's lock held. A late interrupt would hit the next statement. */
+static void await_interrupt(struct watch *watch)
 {
     struct watched_call *call = &watch->call;
-    pthread_mutex_lock(&watch->lock);
-    atomic_store_explicit(&watch->is_active, false, memory_order_relaxed);
-    /* A late interrupt would hit the next statement. */
     while (watch->is_interrupting && !call->is_cut &&
            clock_cond_wait_until(&watch->interrupt_returned, &watch->lock, call->cut_at_ns))
         continue;
@@ -247,8 +245,26 @@ enum stop_reason watch_end(struct watch *watch)
         cut(watch);
     if (watch->is_interrupting || call->is_cut)
         watch->connection->is_broken = true;
+}
+
+enum stop_reason watch_end(struct watch *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    atomic_store_explicit(&watch->is_active, false, memory_order_relaxed);
+    await_interrupt(watch);
     pthread_mutex_unlock(&watch->lock);
     return atomic_load(&watch->connection->stop);
+}
+
+bool connection_restart_result(struct connection *connection)
+{
+    struct watch *watch = connection->watch;
+    pthread_mutex_lock(&watch->lock);
+    watch->call.is_abandoned = false;
+    watch->call.interrupt_at_ns = 0;
+    await_interrupt(watch);
+    pthread_mutex_unlock(&watch->lock);
+    return !connection->is_broken && atomic_load(&connection->stop) == STOP_NONE;
 }
 
 void connection_abandon_result(struct connection *connection, bool at_once)
