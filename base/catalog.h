@@ -80,6 +80,8 @@ struct table_name {
 struct catalog_table {
     const char *schema; /* never NULL: "main" on SQLite, the database on MySQL and MongoDB */
     const char *name;
+    /* The start of its label's SHA-256, for tool names that cannot spell it. Set by sealing. */
+    char tag[11];
     enum table_kind kind;
     const char *comment;
     /* A view's query, or the CREATE VIEW around it; on MongoDB, {"viewOn", "pipeline"} as JSON.
@@ -120,6 +122,7 @@ struct catalog {
     struct catalog_function *functions;
     size_t function_count;
     struct map tables_by_name; /* built by catalog_seal */
+    struct map tables_by_tag;
     struct map functions_by_name;
 };
 

@@ -7,6 +7,9 @@
 enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARNING, LOG_LEVEL_ERROR };
 enum log_format { LOG_FORMAT_AUTO, LOG_FORMAT_JSON, LOG_FORMAT_TEXT };
 
+/* In the order of the enum, ending with NULL. */
+extern const char *const log_level_names[];
+
 /* Call before threads start. */
 void log_configure(enum log_level least, enum log_format format);
 

@@ -20,6 +20,17 @@ struct text number_from_float(struct digits *digits, float number);
 bool number_to_int64(struct text text, int64_t *number);
 bool number_to_uint64(struct text text, uint64_t *number);
 bool number_to_double(struct text text, double *number);
+/* Also false when the double would not give these significant digits back. */
+bool number_to_double_exactly(struct text text, double *number);
+
+/* A list ends with a row that has no name. */
+struct unit {
+    const char *name;
+    double size;
+};
+
+/* The sum of numbers that each have one of these units, in any letter case: 1h30m, 1.5 MiB. */
+bool number_to_quantity(struct text text, const struct unit *units, int64_t *total);
 
 /* Whether the text is a number by JSON's grammar. */
 bool number_is_literal(struct text text);

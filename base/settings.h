@@ -44,6 +44,11 @@ bool settings_read(const struct settings_reader *reader, const struct setting *t
                    const struct value *mapping, const char *path, void *target,
                    struct error *error);
 
+/* The position of a scalar in `choices`, in any letter case. An empty choice only holds a place. */
+bool settings_choose(const struct settings_reader *reader, const struct value *value,
+                     const char *name, const char *const *choices, int *choice,
+                     struct error *error);
+
 /* An ERROR_BAD_CONFIG at the line of `at`, which may be NULL. Returns false. */
 bool settings_fail(const struct settings_reader *reader, const struct value *at,
                    struct error *error, const char *format, ...) PRINTF_LIKE(4, 5);

@@ -56,6 +56,8 @@ struct text text_after(struct text text, size_t offset);
 struct text text_trim(struct text text);
 struct text text_without_bom(struct text text);
 uint64_t text_hash(struct text text);
+/* Two lowercase digits for each byte, and no NUL. */
+void text_write_hex(char *out, struct text bytes);
 
 /* Length of the well-formed UTF-8 character that starts `text`, or 0. */
 size_t utf8_character_length(struct text text);

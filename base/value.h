@@ -77,6 +77,11 @@ static inline struct value value_object(void)
     return (struct value){ .kind = VALUE_OBJECT, .members = NULL, .count = 0 };
 }
 
+static inline bool value_is(const struct value *value, enum value_kind kind)
+{
+    return value != NULL && value->kind == kind;
+}
+
 /* When memory runs out, builders leave the part out: ask arena_is_exhausted at the end.
  * They grow containers that they or a decoder made; add to a child before its parent takes it. */
 struct value value_number(struct arena *arena, int64_t number);
@@ -100,7 +105,6 @@ const char *value_as_string(const struct value *value);
 /* A number with no fraction, in range. */
 bool value_as_int64(const struct value *value, int64_t *number);
 bool value_is_true(const struct value *value);
-bool value_is(const struct value *value, enum value_kind kind);
 bool value_equals(const struct value *a, const struct value *b);
 /* "a string", "an object" and so on, for messages. */
 const char *value_kind_name(const struct value *value);
