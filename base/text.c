@@ -16,6 +16,25 @@ bool text_is_folded(struct text text, const char *string)
     return text_equals_folded(text, text_of(string));
 }
 
+static size_t skip_separators(struct text name, size_t at)
+{
+    while (at < name.length && (name.data[at] == '_' || name.data[at] == '-'))
+        at++;
+    return at;
+}
+
+bool names_are_one(struct text a, struct text b)
+{
+    for (size_t i = 0, j = 0;; i++, j++) {
+        i = skip_separators(a, i);
+        j = skip_separators(b, j);
+        if (i == a.length || j == b.length)
+            return i == a.length && j == b.length;
+        if (ascii_lower(a.data[i]) != ascii_lower(b.data[j]))
+            return false;
+    }
+}
+
 bool text_starts_with(struct text text, const char *prefix)
 {
     size_t length = strlen(prefix);

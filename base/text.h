@@ -49,6 +49,8 @@ static inline bool ascii_is_digit(char c)
 /* "Folded" ignores the case of ASCII letters. */
 bool text_equals_folded(struct text a, struct text b);
 bool text_is_folded(struct text text, const char *string);
+/* Also blind to underscores and dashes: tableName and table_name are one name. */
+bool names_are_one(struct text a, struct text b);
 bool text_starts_with(struct text text, const char *prefix);
 bool text_ends_with(struct text text, const char *suffix);
 bool text_has_nul(struct text text);

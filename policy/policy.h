@@ -10,7 +10,10 @@
 #define POLICY_FORMAT 1
 #define MAX_POLICY_BYTES ((size_t)16 << 20)
 #define MAX_DATABASE_KEY_LENGTH 40
+#define MAX_NAME_BYTES 200
 #define MAX_TIMEOUT_MS INT64_C(60000)
+#define MAX_REPLY_BYTES (INT64_C(32) << 20)
+#define DEFAULT_MAX_TABLES 100
 
 enum access_level { ACCESS_NONE, ACCESS_READ, ACCESS_READWRITE };
 
@@ -124,6 +127,8 @@ const struct agent_policy *policy_agent(const struct policy *policy, const char 
 const struct template_policy *policy_template(const struct policy *policy, const char *name);
 /* Lowercase letters, digits and dashes. */
 bool policy_is_database_key(const char *key);
+/* Whether it names a secret: vault:PATH, env:NAME or file:PATH. */
+bool policy_is_reference(const char *text);
 /* Whether it has an allowlist, exclusions or masks. */
 bool database_is_restricted(const struct database_policy *database);
 

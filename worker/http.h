@@ -41,7 +41,7 @@ void http_stop(struct http_server *server);
 /* NULL when absent. */
 const char *http_header(const struct http_request *request, const char *name);
 const char *http_query(const struct http_request *request, const char *name);
-/* One percent-decoded part of the path. */
+/* One percent-decoded part of the path, or NULL when that would hold a NUL. */
 const char *http_unescape(struct arena *arena, struct text part);
 bool http_client_has_left(const struct http_request *request);
 

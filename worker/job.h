@@ -4,10 +4,10 @@
 
 #include "base/encoding.h"
 #include "engines/statement.h"
+#include "policy/policy.h"
 #include "queue/queue.h"
 
 #define MAX_JOB_BYTES ((size_t)1 << 20)
-#define MAX_NAME_BYTES 200
 
 #define NO_FIGURE INT64_C(-1)
 

@@ -1,0 +1,102 @@
+#include "worker/links.h"
+
+#include <unistd.h>
+
+#include "base/digest.h"
+#include "policy/policy.h"
+#include "vault/logins.h"
+
+/* A pod's name or a process id may come round again, so chance makes it unique. */
+static const char *make_name(struct arena *arena)
+{
+    char host[64] = "";
+    (void)gethostname(host, sizeof host - 1);
+    host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-")] = '\0';
+    return arena_printf(arena, "%s-%s", host[0] ? host : "sluice", uuid_random().text + 24);
+}
+
+struct links *links_open(struct config *config, struct error *error)
+{
+    struct links *links = ARENA_NEW(config->arena, struct links);
+    const char *name = make_name(config->arena);
+    if (links == NULL || name == NULL) {
+        error_out_of_memory(error);
+    } else {
+        *links = (struct links){ .config = config, .name = name };
+        config->queue.consumer = name;
+        if (config->vault.address == NULL || (links->vault = vault_create(&config->vault, error)))
+            return links;
+    }
+    config_destroy(config);
+    return NULL;
+}
+
+void links_close(struct links *links)
+{
+    if (links == NULL)
+        return;
+    if (links->queue != NULL)
+        queue_close(links->queue);
+    if (links->vault != NULL)
+        vault_destroy(links->vault);
+    config_destroy(links->config);
+}
+
+const char *links_secret(struct links *links, const char *reference, struct error *error)
+{
+    struct config *config = links->config;
+    return secret_read(config->arena, links->vault, config->directory, reference, error);
+}
+
+/* Any librdkafka setting may be a secret, so any may be a reference. */
+static bool resolve_options(struct links *links, struct queue_settings *settings,
+                            struct error *error)
+{
+    if (settings->options == NULL)
+        return true;
+    struct value *options = ARENA_NEW(links->config->arena, struct value);
+    if (options == NULL)
+        return error_out_of_memory(error);
+    *options = value_copy(links->config->arena, settings->options);
+    settings->options = options;
+    for (size_t i = 0; i < options->count; i++) {
+        const char *given = value_as_string(&options->members[i].value);
+        if (given == NULL || !policy_is_reference(given) || strstr(given, "://") != NULL)
+            continue;
+        const char *secret = links_secret(links, given, error);
+        if (secret == NULL)
+            return error_prefix(error, "queue.options.%s: ", options->members[i].key.data);
+        options->members[i].value = value_string(secret);
+    }
+    return true;
+}
+
+static bool resolve_secrets(struct links *links, struct queue_settings *settings,
+                            struct error *error)
+{
+    if (policy_is_reference(settings->url) &&
+        !(settings->url = links_secret(links, settings->url, error)))
+        return error_prefix(error, "queue.url: ");
+    if (settings->username != NULL && policy_is_reference(settings->username) &&
+        !(settings->username = links_secret(links, settings->username, error)))
+        return error_prefix(error, "queue.username: ");
+    if (settings->password != NULL &&
+        !(settings->password = links_secret(links, settings->password, error)))
+        return error_prefix(error, "queue.password: ");
+    return resolve_options(links, settings, error);
+}
+
+struct queue *links_queue(struct links *links, struct error *error)
+{
+    if (links->queue != NULL)
+        return links->queue;
+    struct queue_settings *settings = ARENA_NEW(links->config->arena, struct queue_settings);
+    if (settings == NULL) {
+        error_out_of_memory(error);
+        return NULL;
+    }
+    *settings = links->config->queue;
+    if (resolve_secrets(links, settings, error))
+        links->queue = queue_open(settings, error);
+    return links->queue;
+}
