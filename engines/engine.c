@@ -1,6 +1,7 @@
 /* The table of engines, and what all of them share. */
 #include "engines/engine.h"
 
+#include "base/number.h"
 #include "engines/watchdog.h"
 
 static const struct engine *const engines[ENGINE_KIND_COUNT] = {
@@ -50,4 +51,16 @@ void sink_ignore_columns(void *context, const struct column *columns, size_t cou
     (void)context;
     (void)columns;
     (void)count;
+}
+
+static enum sink_demand accept_number(void *context, const struct value *values, size_t count)
+{
+    if (count > 0 && values[0].kind != VALUE_NULL && values[0].kind != VALUE_BOOL)
+        number_to_int64(values[0].text, context);
+    return SINK_WANTS_MORE;
+}
+
+struct row_sink sink_of_number(int64_t *number)
+{
+    return (struct row_sink){ sink_ignore_columns, accept_number, number };
 }

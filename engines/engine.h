@@ -18,9 +18,9 @@ enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_EXPIRED, STOP_CANCELLED, STOP_T
 /* The first member of each adapter's own connection. One runner holds it at a time. */
 struct connection {
     /* Set by the adapter: */
-    int socket;       /* for the watchdog to measure and, at worst, shut down; or -1 */
+    int socket;            /* for the watchdog to measure and, at worst, shut down; or -1 */
     atomic_bool is_broken; /* it has unread rows or an open transaction, or is lost: close it */
-    bool no_rollback; /* this server has no transactions */
+    bool no_rollback;      /* this server has no transactions */
     atomic_uint_fast64_t rows_seen; /* bumped with each row, so that one huge row stands out */
 
     /* Set by the pool before `interrupt`. The pool then words the error, whatever the adapter
@@ -46,6 +46,8 @@ int64_t run_max_row_bytes(const struct run *run);
 bool error_row_too_large(struct error *error);
 
 void sink_ignore_columns(void *context, const struct column *columns, size_t count);
+/* Keeps a row's first value, if that is an integer. */
+struct row_sink sink_of_number(int64_t *number);
 
 struct ledger_entry {
     struct ledger_key key;

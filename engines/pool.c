@@ -116,9 +116,9 @@ static struct link *take_idle(struct pool *pool)
  * result, so that they do not fail just as it comes back. */
 static bool may_connect(struct pool *pool)
 {
-    while (pool->probe_started_ns != 0 &&
-           clock_cond_wait_until(&pool->changed, &pool->lock,
-                                 pool->probe_started_ns + PROBE_WAIT_NS))
+    while (
+        pool->probe_started_ns != 0 &&
+        clock_cond_wait_until(&pool->changed, &pool->lock, pool->probe_started_ns + PROBE_WAIT_NS))
         continue;
     return !pool->is_down || (pool->probe_started_ns == 0 && clock_now_ns() >= pool->fail_until_ns);
 }

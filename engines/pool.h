@@ -14,9 +14,9 @@ struct address_check {
 };
 
 struct target {
-    struct endpoint endpoint; /* `tls` is set */
-    const char *ca_file;      /* NULL for the system's */
-    const char *schema;       /* NULL for the engine's default */
+    struct endpoint endpoint;       /* `tls` is set */
+    const char *ca_file;            /* NULL for the system's */
+    const char *schema;             /* NULL for the engine's default */
     struct name_list other_schemas; /* MySQL: further databases that the catalog covers */
     struct address_check addresses;
     int64_t timeout_ms; /* the most that any run asks for */
@@ -42,8 +42,8 @@ struct write_order {
     int64_t max_affected_rows;
     bool cannot_roll_back;         /* as far as the catalog tells */
     const struct statement *count; /* then: gives the number of rows to be touched, or is NULL */
-    /* The NUL-terminated UTF-8 text to store for this outcome, once the run's figures are set. `failure` is NULL
-     * for a success. Empty when memory ran out. */
+    /* The NUL-terminated UTF-8 text to store for this outcome, once the run's figures are set.
+     * `failure` is NULL for a success. Empty when memory ran out. */
     struct text (*describe)(void *context, const struct error *failure);
     void *context;
 

@@ -1,6 +1,5 @@
 /* Applies a write once. The ledger's key is the judge: whichever delivery first stores an outcome
  * under it, success or failure, has settled the write, and every other replays that outcome. */
-#include "base/number.h"
 #include "engines/ledger.h"
 
 #define MAX_ATTEMPTS 5
@@ -174,13 +173,6 @@ static bool apply_in_transaction(struct write *write, struct error *error)
     }
 }
 
-static enum sink_demand accept_count(void *context, const struct value *values, size_t count)
-{
-    if (count > 0 && values[0].kind != VALUE_NULL)
-        number_to_int64(values[0].text, context);
-    return SINK_WANTS_MORE;
-}
-
 /* Sets affected_rows without touching any. */
 static bool count_matching_rows(struct write *write, struct error *error)
 {
@@ -188,7 +180,7 @@ static bool count_matching_rows(struct write *write, struct error *error)
     struct run run = *write->run;
     run.max_rows = 1;
     run.counts_all = false;
-    run.sink = (struct row_sink){ sink_ignore_columns, accept_count, &count };
+    run.sink = sink_of_number(&count);
     if (write->order->count && !lease_read(&write->ledger.lease, write->order->count, &run, error))
         return false;
     if (count < 0) {

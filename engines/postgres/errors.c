@@ -58,7 +58,8 @@ void pg_explain_loss(struct pg_session *session, struct error *error)
 static bool ends_session(const PGresult *result, const char *state)
 {
     const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
-    /* Only a pooler or libpq itself leaves the field out. 26000: our prepared statements are gone. */
+    /* Only a pooler or libpq itself leaves the field out. 26000: our prepared statements are gone.
+     */
     return severity == NULL || strcmp(severity, "ERROR") != 0 || strcmp(state, "26000") == 0;
 }
 

@@ -143,9 +143,9 @@ static void receive_rows(struct execution *execution, struct error *error)
 {
     struct run *run = execution->run;
     bool reads_on = execution->is_write || run->counts_all;
-    execution->rows = (struct pg_rows){ &run->sink,
-                                        reads_on ? PG_SURPLUS_COUNTED : PG_SURPLUS_ABANDONED,
-                                        run_max_row_bytes(run) };
+    execution->rows =
+        (struct pg_rows){ &run->sink, reads_on ? PG_SURPLUS_COUNTED : PG_SURPLUS_ABANDONED,
+                          run_max_row_bytes(run) };
     pg_receive_rows(execution->session, &execution->rows, error);
 }
 
@@ -207,11 +207,13 @@ static bool attempt_read(struct execution *execution, struct error *error)
     int64_t rest = execution->uses_cursor && run->counts_all ? receive_number(session, error) : 0;
     if (run->counts_all && (!session->has_failed || (has_all_rows && !execution->rows.is_full)))
         run->total_rows = execution->rows.count + rest;
-    if (execution->rows.is_full && !run->counts_all && (execution->rows.overflowed || !has_all_rows))
+    if (execution->rows.is_full && !run->counts_all &&
+        (execution->rows.overflowed || !has_all_rows))
         pg_sighting_of(session, execution->hash)->overflowed = true;
     if (pg_finish(session, error))
         return true;
-    /* What befalls the rows past the cap matters only to a count, and only if it is not the time. */
+    /* What befalls the rows past the cap matters only to a count, and only if it is not the time.
+     */
     return execution->rows.is_full && (!run->counts_all || session->base.stop != STOP_NONE);
 }
 
@@ -228,7 +230,8 @@ static bool attempt(struct execution *execution, struct error *error)
         return false;
     if (!encode_parameters(execution, error))
         return false;
-    if (plan != NULL && !execution->uses_cursor && pg_plan_can_run_named(plan, execution->statement))
+    if (plan != NULL && !execution->uses_cursor &&
+        pg_plan_can_run_named(plan, execution->statement))
         execution->route = ROUTE_NAMED;
     else if (execution->statement->parameter_count > 0)
         execution->route = ROUTE_CHECKED;

@@ -100,9 +100,11 @@ static const struct ledger_sql ledger_sql = {
     .insert = INSERT_ENTRY,
     .settle = "UPDATE " LEDGER_TABLE " SET result = $1 WHERE agent = $2 AND job_id = $3",
     .find = "SELECT digest, result FROM " LEDGER_TABLE " WHERE agent = $1 AND job_id = $2",
-    .prune = "DELETE FROM " LEDGER_TABLE " WHERE ctid = ANY (ARRAY(SELECT ctid FROM " LEDGER_TABLE
-             " WHERE created_at < now() - make_interval(days => " SQL_NUMBER(LEDGER_KEEP_DAYS) ")"
-             " LIMIT " SQL_NUMBER(LEDGER_PRUNE_BATCH) " FOR UPDATE SKIP LOCKED))",
+    .prune =
+        "DELETE FROM " LEDGER_TABLE " WHERE ctid = ANY (ARRAY(SELECT ctid FROM " LEDGER_TABLE
+        " WHERE created_at < now() - make_interval(days => " SQL_NUMBER(
+            LEDGER_KEEP_DAYS) ")"
+                              " LIMIT " SQL_NUMBER(LEDGER_PRUNE_BATCH) " FOR UPDATE SKIP LOCKED))",
     .execute = execute_on_ledger,
 };
 

@@ -89,13 +89,14 @@ static const char *compose_pin_sql(struct pg_session *session, const PGresult *s
     add_setting(&sql, is_local, "search_path", PQgetvalue(survey, 0, SURVEY_PATH));
 
     int64_t timeout_ms = session->target->timeout_ms;
-    const char *timeout = arena_printf(
-        session->arena, "'%lld'",
-        (long long)(timeout_ms > LEAST_STATEMENT_TIMEOUT_MS ? timeout_ms
-                                                            : LEAST_STATEMENT_TIMEOUT_MS));
+    const char *timeout = arena_printf(session->arena, "'%lld'",
+                                       (long long)(timeout_ms > LEAST_STATEMENT_TIMEOUT_MS
+                                                       ? timeout_ms
+                                                       : LEAST_STATEMENT_TIMEOUT_MS));
     add_setting(&sql, is_local, "statement_timeout", timeout ? timeout : "NULL");
     /* Such a server checks no bytes, and would refuse to send the bad ones as UTF-8. */
-    bool is_raw = text_is(text_of(PQparameterStatus(session->conn, "server_encoding")), "SQL_ASCII");
+    bool is_raw =
+        text_is(text_of(PQparameterStatus(session->conn, "server_encoding")), "SQL_ASCII");
     add_setting(&sql, is_local, "client_encoding", is_raw ? "'SQL_ASCII'" : "'UTF8'");
     /* The locale decides what a stored amount means, so it stays where it counts otherwise. */
     if (session->money_scale == 2)

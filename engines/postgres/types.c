@@ -52,8 +52,8 @@ static struct known_type *add_type(struct pg_session *session, Oid oid, const ch
     known->type = (struct pg_type){ .name = text_of(arena_strdup(session->arena, name)),
                                     .form = pg_form_of(oid),
                                     .money_scale = session->money_scale };
-    map_put(session->arena, &session->types, (struct text){ (const char *)&known->oid, sizeof(oid) },
-            known);
+    map_put(session->arena, &session->types,
+            (struct text){ (const char *)&known->oid, sizeof(oid) }, known);
     return known;
 }
 

@@ -1,0 +1,74 @@
+/* Turns SQLite's failures into ours. */
+#include <stdio.h>
+
+#include "engines/sqlite/session.h"
+
+static const struct {
+    const char *lead_in;
+    enum error_cause cause;
+} unknown_names[] = {
+    { "no such table: ", CAUSE_UNKNOWN_TABLE },
+    { "no such column: ", CAUSE_UNKNOWN_COLUMN },
+    { "has no column named ", CAUSE_UNKNOWN_COLUMN },
+    { "no such function: ", CAUSE_UNKNOWN_FUNCTION },
+};
+
+static void blame_unknown_name(const char *message, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(unknown_names); i++) {
+        const char *name = strstr(message, unknown_names[i].lead_in);
+        if (name == NULL)
+            continue;
+        name += strlen(unknown_names[i].lead_in);
+        if (unknown_names[i].cause == CAUSE_UNKNOWN_COLUMN && strrchr(name, '.') != NULL)
+            name = strrchr(name, '.') + 1;
+        name += *name == '"';
+        error_blame(error, unknown_names[i].cause, (struct text){ name, strcspn(name, "\"") });
+    }
+}
+
+static int position_of(struct text sql, int offset)
+{
+    if (offset < 0 || (size_t)offset > sql.length)
+        return 0;
+    int position = 1;
+    for (int i = 0; i < offset; i++)
+        position += ((unsigned char)sql.data[i] & 0xC0) != 0x80;
+    return position;
+}
+
+bool lite_explain(struct lite_session *session, struct text sql, struct error *error)
+{
+    int code = sqlite3_extended_errcode(session->db);
+    const char *message = sqlite3_errmsg(session->db);
+    if (session->was_denied) {
+        *error = session->denial;
+        return false;
+    }
+    switch (code & 0xFF) {
+    case SQLITE_TOOBIG:
+        return error_row_too_large(error);
+    case SQLITE_FULL:
+        lite_report_too_large(session, error);
+        return error_prefix(error, "There is no room for this write. ");
+    case SQLITE_NOMEM:
+        return error_set(error, ERROR_LIMIT_EXCEEDED, "The statement needs too much memory.");
+    case SQLITE_READONLY:
+        error_set(error, ERROR_READ_ONLY, "%s", message);
+        break;
+    case SQLITE_NOTADB:
+    case SQLITE_CORRUPT:
+    case SQLITE_CANTOPEN:
+    case SQLITE_IOERR:
+        error_set(error, ERROR_CONNECTION_FAILED, "Cannot use the SQLite file: %s.", message);
+        session->base.is_broken = true;
+        break;
+    default:
+        error_set(error, ERROR_QUERY_FAILED, "%s", message);
+        error->retryable = (code & 0xFF) == SQLITE_BUSY;
+        error->position = position_of(sql, sqlite3_error_offset(session->db));
+        blame_unknown_name(message, error);
+    }
+    snprintf(error->db_code, sizeof(error->db_code), "%d", code);
+    return false;
+}
