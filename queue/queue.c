@@ -13,6 +13,7 @@ static const struct scheme {
 } schemes[] = {
     { "redis://", &redis_adapter, false },
     { "rediss://", &redis_adapter, true },
+    { "kafka://", &kafka_adapter, false },
     { "memory://", &memory_adapter, false },
 };
 

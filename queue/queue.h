@@ -2,6 +2,7 @@
 #ifndef SLUICE_QUEUE_QUEUE_H
 #define SLUICE_QUEUE_QUEUE_H
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/value.h"
 
@@ -23,6 +24,9 @@ struct queue_settings {
     int64_t audit_retention_ms;
     int64_t audit_max_bytes;
     const char *consumer; /* unique to this process */
+    /* Publisher thread; may be NULL. Words a reply that its topic found too large again, in about
+     * `limit` bytes. Where that fails, the job is buried. */
+    bool (*shrink_reply)(struct text reply, size_t limit, struct buffer *smaller);
 };
 
 /* The broker's own handle on a delivery. It is copied freely, and comes back exactly once. */
@@ -56,7 +60,7 @@ struct completion {
     struct text reply_to; /* the topic's whole name */
     struct text job_id;
     struct text reply;
-    struct text dead_body;
+    struct text dead_body;   /* the job, always: it is buried too when its reply is refused */
     struct text dead_reason; /* set, even for an empty body, to bury the job */
     unsigned progress;       /* starts at 0; the queue's note of what a retry may skip */
 };
@@ -66,7 +70,9 @@ struct entry {
     struct text body;
     struct text key;      /* a reply's job id */
     struct text reason;   /* of a dead letter */
-    const char *position; /* for people, and for queue_remove */
+    struct text part;     /* FIRST-LAST/TOTAL, when a dead letter took several entries */
+    struct text removes;  /* set when this is no letter, but takes the one at that position off */
+    const char *position; /* for people, and for queue_remove_dead */
     int64_t unix_ms;
 };
 

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "policy/policy.h"
 #include "vault/logins.h"
+#include "worker/reply_shrink.h"
 
 /* A pod's name or a process id may come round again, so chance makes it unique. */
 static const char *make_name(struct arena *arena)
@@ -96,6 +97,7 @@ struct queue *links_queue(struct links *links, struct error *error)
         return NULL;
     }
     *settings = links->config->queue;
+    settings->shrink_reply = reply_shrink;
     if (resolve_secrets(links, settings, error))
         links->queue = queue_open(settings, error);
     return links->queue;

@@ -1,0 +1,390 @@
+/* Completions go out in waves, each confirmed before the next: audit records, dead letters,
+ * replies. A record that its topic will not take is then cut down or buried, on its own. */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "queue/kafka/kafka.h"
+
+/* After this the caller is told of the delay. librdkafka goes on trying. */
+#define CONFIRM_WAIT_MS 3000
+#define DESTINATION_IS_FRESH_NS (30 * NS_PER_SECOND)
+/* librdkafka never forgets a topic, so past this many the client is replaced. */
+#define MAX_DESTINATIONS 4096
+#define SMALLEST_PART_BYTES 256
+
+enum part { PART_AUDIT, PART_DEAD, PART_REPLY, PART_LONE, PART_KINDS };
+
+/* Bits of `progress`. */
+#define WRITTEN(part) (1U << (part))
+#define TOO_LARGE(part) (16U << (part))
+#define REPLY_TOPIC_MISSING 256U
+#define REPLY_REFUSED 512U
+
+struct destination {
+    rd_kafka_topic_t *topic; /* NULL for a name that librdkafka refuses */
+    struct topic_facts facts;
+    int64_t asked_ns;
+    uint64_t asked_wave;
+};
+
+struct record {
+    struct text topic, key, value;
+    struct text reason, part; /* headers */
+    char storage[512];
+};
+
+static struct publisher *publisher_of(struct queue *queue)
+{
+    return &((struct kafka *)queue->state)->publisher;
+}
+
+static bool is_too_large(rd_kafka_resp_err_t fault)
+{
+    return fault == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+           fault == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
+}
+
+static unsigned blame_reply_topic(rd_kafka_resp_err_t fault)
+{
+    if (topic_is_missing(fault) || fault == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION)
+        return REPLY_TOPIC_MISSING;
+    return fault == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+                   fault == RD_KAFKA_RESP_ERR_INVALID_RECORD ||
+                   fault == RD_KAFKA_RESP_ERR_POLICY_VIOLATION
+               ? REPLY_REFUSED
+               : 0;
+}
+
+/* A record's `tag` is its completion's index and its part. */
+static void note_outcome(struct queue *queue, uintptr_t tag, rd_kafka_resp_err_t fault)
+{
+    struct publisher *publisher = publisher_of(queue);
+    enum part part = tag % PART_KINDS;
+    if (part == PART_LONE) {
+        publisher->fault = fault;
+        return;
+    }
+    struct completion *done = &publisher->completions[tag / PART_KINDS];
+    if (fault == 0)
+        done->progress |= WRITTEN(part);
+    else if (is_too_large(fault))
+        done->progress |= TOO_LARGE(part);
+    else if (part == PART_REPLY && blame_reply_topic(fault) != 0 &&
+             !text_is(done->reply_to, queue->topics[TOPIC_REPLIES]))
+        done->progress |= blame_reply_topic(fault);
+    else
+        publisher->fault = fault;
+}
+
+/* Called within a flush. */
+static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *report, void *queue)
+{
+    (void)client;
+    note_outcome(queue, (uintptr_t)report->_private, report->err);
+}
+
+void publisher_stop(struct publisher *publisher)
+{
+    for (size_t i = 0; i < publisher->topic_count; i++)
+        rd_kafka_topic_destroy(publisher->topics[i]);
+    if (publisher->client != NULL)
+        rd_kafka_destroy(publisher->client);
+    if (publisher->arena != NULL)
+        arena_destroy(publisher->arena);
+    publisher->client = NULL;
+    publisher->arena = NULL;
+    publisher->topics = NULL;
+    publisher->topic_count = 0;
+    publisher->destinations = (struct map){ 0 };
+}
+
+static bool start(struct queue *queue, struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    if (publisher->client != NULL)
+        return true;
+    if (publisher->arena == NULL && (publisher->arena = arena_create(ARENA_UNBOUNDED)) == NULL)
+        return error_out_of_memory(error);
+    rd_kafka_conf_t *conf = client_configure(queue, ROLE_PUBLISHER, error);
+    if (conf != NULL)
+        rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    publisher->client = client_start(conf, ROLE_PUBLISHER, error);
+    return publisher->client != NULL;
+}
+
+bool publisher_prepare(struct queue *queue, struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    if (pthread_mutex_trylock(&publisher->lock) != 0)
+        return true;
+    bool started = start(queue, error);
+    pthread_mutex_unlock(&publisher->lock);
+    return started;
+}
+
+static struct destination *add_destination(struct publisher *publisher, struct text name)
+{
+    struct destination *destination = ARENA_NEW(publisher->arena, struct destination);
+    char *copy = arena_copy(publisher->arena, name);
+    if (destination == NULL || copy == NULL)
+        return NULL;
+    destination->facts.fault = RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION;
+    if (!text_has_nul(name) && topic_name_is_valid(copy)) {
+        rd_kafka_topic_t **kept =
+            ARENA_PUSH(publisher->arena, publisher->topics, publisher->topic_count);
+        if (kept == NULL)
+            return NULL;
+        destination->topic = *kept = rd_kafka_topic_new(publisher->client, copy, NULL);
+        publisher->topic_count -= *kept == NULL;
+    }
+    struct text key = { copy, name.length };
+    return map_put(publisher->arena, &publisher->destinations, key, destination) ? destination
+                                                                                 : NULL;
+}
+
+/* Asking first tells at once that a topic is missing, where producing would wait for it. */
+static rd_kafka_resp_err_t find_destination(struct publisher *publisher, struct text name,
+                                            struct destination **found)
+{
+    struct destination *destination = map_get(&publisher->destinations, name);
+    if (destination == NULL && (destination = add_destination(publisher, name)) == NULL)
+        return RD_KAFKA_RESP_ERR__CRIT_SYS_RESOURCE;
+    *found = destination;
+    if (destination->topic == NULL || destination->asked_wave == publisher->wave)
+        return destination->facts.fault;
+    destination->asked_wave = publisher->wave;
+    int64_t now_ns = clock_now_ns();
+    if (destination->facts.fault != 0 || destination->asked_ns <= publisher->refused_ns ||
+        now_ns - destination->asked_ns > DESTINATION_IS_FRESH_NS) {
+        rd_kafka_resp_err_t fault =
+            topic_look_up(publisher->client, destination->topic, &destination->facts);
+        destination->facts.fault = fault != 0 ? fault : destination->facts.fault;
+        destination->asked_ns = now_ns;
+    }
+    return destination->facts.fault;
+}
+
+static void produce(struct queue *queue, const struct record *record, uintptr_t tag)
+{
+    struct publisher *publisher = publisher_of(queue);
+    struct destination *destination = NULL;
+    rd_kafka_resp_err_t fault = find_destination(publisher, record->topic, &destination);
+    if (fault != 0) {
+        note_outcome(queue, tag, fault);
+        return;
+    }
+    /* Each partition costs a request, so a wave's replies share one, and waves take turns. */
+    int32_t partition =
+        tag % PART_KINDS == PART_REPLY
+            ? (int32_t)(publisher->batches % (unsigned)destination->facts.partitions)
+            : RD_KAFKA_PARTITION_UA;
+    rd_kafka_headers_t *headers = record->reason.length > 0 ? rd_kafka_headers_new(2) : NULL;
+    if (headers != NULL)
+        rd_kafka_header_add(headers, HEADER_REASON, -1, record->reason.data,
+                            (ssize_t)record->reason.length);
+    if (headers != NULL && record->part.length > 0)
+        rd_kafka_header_add(headers, HEADER_PART, -1, record->part.data,
+                            (ssize_t)record->part.length);
+    fault = rd_kafka_producev(
+        publisher->client, RD_KAFKA_V_RKT(destination->topic), RD_KAFKA_V_PARTITION(partition),
+        RD_KAFKA_V_KEY(record->key.data, record->key.length),
+        RD_KAFKA_V_VALUE((void *)(record->value.data ? record->value.data : ""),
+                         record->value.length),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_OPAQUE((void *)tag), /* NOLINT(performance-no-int-to-ptr) */
+        RD_KAFKA_V_END);
+    if (fault != 0 && headers != NULL)
+        rd_kafka_headers_destroy(headers);
+    if (fault != 0)
+        note_outcome(queue, tag, fault);
+}
+
+/* Waits for the word on everything that was produced. */
+static rd_kafka_resp_err_t confirm(struct publisher *publisher)
+{
+    rd_kafka_resp_err_t fault = rd_kafka_outq_len(publisher->client) > 0
+                                    ? rd_kafka_flush(publisher->client, CONFIRM_WAIT_MS)
+                                    : RD_KAFKA_RESP_ERR_NO_ERROR;
+    fault = fault != 0 ? fault : publisher->fault;
+    publisher->fault = RD_KAFKA_RESP_ERR_NO_ERROR;
+    return fault;
+}
+
+static rd_kafka_resp_err_t send_lone(struct queue *queue, const struct record *record)
+{
+    produce(queue, record, PART_LONE);
+    return confirm(publisher_of(queue));
+}
+
+static bool is_unanswerable(const struct completion *done)
+{
+    return (done->progress & (REPLY_TOPIC_MISSING | REPLY_REFUSED)) != 0;
+}
+
+static struct text word_reason(const struct completion *done, struct record *record)
+{
+    if (done->dead_reason.length > 0)
+        return done->dead_reason;
+    snprintf(record->storage, sizeof record->storage, "The job ran, but its reply topic %.*s %s.",
+             TEXT_ARGS(utf8_clip(done->reply_to, MAX_TOPIC_NAME_BYTES)),
+             (done->progress & REPLY_TOPIC_MISSING) != 0
+                 ? "does not exist; on Kafka it must be created first"
+                 : "refused the reply; check its ACLs and its max.message.bytes");
+    return text_of(record->storage);
+}
+
+/* False when the completion has no such part, or it is written. */
+static bool describe(const struct queue *queue, const struct completion *done, enum part part,
+                     struct record *record)
+{
+    if ((done->progress & WRITTEN(part)) != 0)
+        return false;
+    record->reason = record->part = text_of(NULL);
+    if (part == PART_AUDIT) {
+        record->topic = text_of(queue->topics[TOPIC_AUDIT]);
+        record->key = text_of(queue->settings.consumer);
+        record->value = done->audit;
+        return done->audit.length > 0;
+    }
+    record->key = done->job_id;
+    if (part == PART_REPLY) {
+        record->topic = done->reply_to;
+        record->value = done->reply;
+        return done->reply.length > 0 && !is_unanswerable(done);
+    }
+    if (done->dead_reason.length == 0 && !is_unanswerable(done))
+        return false;
+    record->topic = text_of(queue->topics[TOPIC_DEAD]);
+    record->value = done->dead_body;
+    record->reason = word_reason(done, record);
+    return true;
+}
+
+static rd_kafka_resp_err_t bury_in_parts(struct queue *queue, struct record *record)
+{
+    struct text job = record->value;
+    size_t part_bytes = job.length / 2 + 1;
+    for (size_t at = 0; at < job.length;) {
+        size_t length = job.length - at < part_bytes ? job.length - at : part_bytes;
+        char range[72];
+        snprintf(range, sizeof range, "%zu-%zu/%zu", at, at + length - 1, job.length);
+        record->part = text_of(range);
+        record->value = (struct text){ job.data + at, length };
+        rd_kafka_resp_err_t fault = send_lone(queue, record);
+        record->part = text_of(NULL);
+        if (fault == 0)
+            at += length;
+        else if (!is_too_large(fault) || (part_bytes /= 2) < SMALLEST_PART_BYTES)
+            return fault;
+    }
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t reply_with_less(struct queue *queue, struct completion *done,
+                                           struct record *record)
+{
+    rd_kafka_resp_err_t fault = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+    struct buffer smaller = { 0 };
+    while (is_too_large(fault)) {
+        size_t too_many = record->value.length;
+        smaller.length = 0;
+        if (queue->settings.shrink_reply == NULL ||
+            !queue->settings.shrink_reply(done->reply, too_many / 2, &smaller) ||
+            smaller.length >= too_many)
+            break;
+        record->value = buffer_text(&smaller);
+        fault = send_lone(queue, record);
+    }
+    buffer_free(&smaller);
+    return fault;
+}
+
+/* It may only have shared a batch that was too large, so it is first tried as it is. */
+static rd_kafka_resp_err_t send_large(struct queue *queue, struct completion *done, enum part part,
+                                      struct record *record)
+{
+    rd_kafka_resp_err_t fault = send_lone(queue, record);
+    if (is_too_large(fault) && part == PART_DEAD)
+        fault = bury_in_parts(queue, record);
+    if (is_too_large(fault) && part == PART_REPLY)
+        fault = reply_with_less(queue, done, record);
+    if (is_too_large(fault) && part == PART_REPLY) {
+        done->progress |= REPLY_REFUSED;
+        return RD_KAFKA_RESP_ERR_NO_ERROR;
+    }
+    done->progress |= fault == 0 ? WRITTEN(part) : 0;
+    return fault;
+}
+
+static bool send_wave(struct queue *queue, size_t count, enum part part, struct error *error)
+{
+    static const enum topic topics[] = {
+        [PART_AUDIT] = TOPIC_AUDIT, [PART_DEAD] = TOPIC_DEAD, [PART_REPLY] = TOPIC_REPLIES
+    };
+    struct publisher *publisher = publisher_of(queue);
+    struct completion *completions = publisher->completions;
+    struct record record;
+    publisher->wave++;
+    for (size_t i = 0; i < count && publisher->fault == 0; i++) {
+        if ((completions[i].progress & TOO_LARGE(part)) == 0 &&
+            describe(queue, &completions[i], part, &record))
+            produce(queue, &record, i * PART_KINDS + part);
+    }
+    rd_kafka_resp_err_t fault = confirm(publisher);
+    for (size_t i = 0; i < count && fault == 0; i++) {
+        if (describe(queue, &completions[i], part, &record))
+            fault = send_large(queue, &completions[i], part, &record);
+    }
+    return fault == 0 ||
+           client_fail(queue, fault, error, "write to %s", queue->topics[topics[part]]);
+}
+
+static bool bury_unanswerable(struct queue *queue, size_t count, struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    bool found = false;
+    for (const struct completion *done = publisher->completions;
+         done < publisher->completions + count; done++) {
+        struct record record;
+        if (is_unanswerable(done) && describe(queue, done, PART_DEAD, &record)) {
+            log_warning("reply_refused", "%.*s It goes to %s.", TEXT_ARGS(record.reason),
+                        queue->topics[TOPIC_DEAD]);
+            found = true;
+        }
+    }
+    if (found)
+        publisher->refused_ns = clock_now_ns();
+    return !found || send_wave(queue, count, PART_DEAD, error);
+}
+
+static bool publish(struct queue *queue, size_t count, struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    if (publisher->client != NULL) {
+        /* What an earlier call gave up waiting for. */
+        if (confirm(publisher) == RD_KAFKA_RESP_ERR__TIMED_OUT)
+            return client_fail(queue, RD_KAFKA_RESP_ERR__TIMED_OUT, error, "confirm our writes");
+        if (rd_kafka_fatal_error(publisher->client, NULL, 0) != 0 ||
+            publisher->destinations.count > MAX_DESTINATIONS)
+            publisher_stop(publisher);
+    }
+    publisher->batches++;
+    return start(queue, error) && send_wave(queue, count, PART_AUDIT, error) &&
+           send_wave(queue, count, PART_DEAD, error) &&
+           send_wave(queue, count, PART_REPLY, error) && bury_unanswerable(queue, count, error);
+}
+
+bool kafka_complete(struct queue *queue, struct completion *completions, size_t count,
+                    struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    pthread_mutex_lock(&publisher->lock);
+    publisher->completions = completions;
+    bool published = publish(queue, count, error);
+    if (!published)
+        publisher->refused_ns = clock_now_ns();
+    pthread_mutex_unlock(&publisher->lock);
+    if (published)
+        kafka_acknowledge(queue, completions, count);
+    return published;
+}
