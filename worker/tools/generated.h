@@ -5,6 +5,7 @@
 #include "worker/tools/call.h"
 
 #define MAX_TOOL_NAME_LENGTH 64
+#define TAG_LENGTH (sizeof((struct catalog_table){ 0 }.tag) - 1)
 
 enum action { ACTION_READ, ACTION_COUNT, ACTION_CREATE, ACTION_UPDATE, ACTION_DELETE };
 #define ACTION_KINDS (ACTION_DELETE + 1)

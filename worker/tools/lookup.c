@@ -2,29 +2,13 @@
 #include "worker/tools/generated.h"
 #include "worker/tools/template.h"
 
-static const struct tool *find_fixed(const char *name)
+const struct tool *tool_find_fixed(const char *name)
 {
     for (const struct tool *tool = fixed_tools; tool->name != NULL; tool++) {
         if (strcmp(tool->name, name) == 0)
             return tool;
     }
     return NULL;
-}
-
-bool generated_name_split(const char *name, struct generated_name *parts)
-{
-    /* Neither a database's key nor an action holds an underscore. */
-    const char *first = strchr(name, '_');
-    const char *last = strrchr(name, '_');
-    if (first == NULL || last - first < 2)
-        return false;
-    parts->database_key = (struct text){ name, (size_t)(first - name) };
-    parts->stem = (struct text){ first + 1, (size_t)(last - first - 1) };
-    for (parts->action = 0; parts->action < ACTION_KINDS; parts->action++) {
-        if (strcmp(last + 1, action_names[parts->action]) == 0)
-            return true;
-    }
-    return false;
 }
 
 static bool find_generated(const struct policy *policy, const char *name, struct tool_match *match)
@@ -71,7 +55,7 @@ bool tool_refuse_unknown(const char *name, const char *nearest, struct error *er
 bool tool_find(struct arena *arena, const struct policy *policy, const struct caller *caller,
                const char *name, struct tool_match *match, struct error *error)
 {
-    *match = (struct tool_match){ .tool = find_fixed(name) };
+    *match = (struct tool_match){ .tool = tool_find_fixed(name) };
     if (match->tool != NULL)
         return true;
 
@@ -96,7 +80,7 @@ bool grant_covers_tool(const struct grant *grant, const char *name, unsigned ope
         return true;
     unsigned granted = 0;
     for (size_t i = 0; operations != 0 && i < grant->tools.count; i++) {
-        const struct tool *named = find_fixed(grant->tools.items[i]);
+        const struct tool *named = tool_find_fixed(grant->tools.items[i]);
         if (named != NULL && runs_on(named, grant))
             granted |= named->operations;
     }

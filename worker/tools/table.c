@@ -1,5 +1,5 @@
 /* Every tool's row. Descriptions are terse because a model reads them in every request. */
-#include "worker/tools/generated.h"
+#include "worker/tools/definition.h"
 #include "worker/tools/schema.h"
 
 #define SQLITE_ONLY ENGINE_BIT(ENGINE_SQLITE)
@@ -9,7 +9,6 @@
 
 static const char *const row_formats[] = { "json", "csv", "markdown", "text", NULL };
 static const char *const schema_formats[] = { "json", "text", NULL };
-static const char *const definition_formats[] = { "mcp", "openai", "anthropic", NULL };
 static const char *const modifications[] = { "insertOne", "insertMany", "updateOne", "updateMany",
                                              "deleteOne", "deleteMany", NULL };
 
@@ -152,6 +151,7 @@ static const struct argument cancel_arguments[] = {
 
 static const struct argument list_tools_arguments[] = {
     { "format", ARGUMENT_STRING, .choices = definition_formats },
+    { "promptOnly", ARGUMENT_FLAG },
     CURSOR_ARGUMENT,
     { 0 },
 };

@@ -36,8 +36,8 @@ const struct tool *template_row(struct arena *arena, const struct template_polic
 bool template_is_usable(struct arena *arena, const struct caller *caller, const struct grant *grant,
                         const struct template_policy *template, bool *writes)
 {
-    if (template->database != grant->database || !access_is_open(caller, grant) ||
-        !grant_covers_tool(grant, template->name, 0))
+    if (template->database != grant->database || tool_find_fixed(template->name) != NULL ||
+        !access_is_open(caller, grant) || !grant_covers_tool(grant, template->name, 0))
         return false;
     for (size_t i = 0; i < template->parameter_count; i++) {
         if (template->parameters[i].from_user && caller->user == NULL)
@@ -96,6 +96,12 @@ bool template_tool(struct call *call, struct error *error)
         if (!bind_parameter(call, &template->parameters[i], &parameters[i], error))
             return false;
     }
+    /* A parameter named `limit` or `dryRun` must not act as the option of that name. */
+    call->args = value_object();
+    struct buffer shape = { .arena = call->arena };
+    guard_normalize(&shape, call->database->engine, text_of(template->statement));
+    call->job->trail.statement = buffer_text(&shape);
+
     struct sql_request request = { .text = text_of(template->statement),
                                    .parameters = parameters,
                                    .parameter_count = template->parameter_count,

@@ -61,6 +61,8 @@ struct tool {
 
 /* Those with fixed names. The list ends with a row that has no name. */
 extern const struct tool fixed_tools[];
+/* NULL when there is none. */
+const struct tool *tool_find_fixed(const char *name);
 
 /* What a job's `tool` names. */
 struct tool_match {
