@@ -1,0 +1,28 @@
+#include "engines/mongodb/adapter.h"
+
+static void start(void)
+{
+    mongoc_log_set_handler(NULL, NULL); /* the default one prints logins' troubles to stdout */
+    mongoc_init();
+}
+
+const struct engine mongodb_engine = {
+    .start = start,
+    .stop = mongoc_cleanup,
+    .connect = mongo_connect,
+    .disconnect = mongo_disconnect,
+    .read = mongo_read,
+    .write = mongo_write,
+    .rollback = mongo_rollback,
+    .load_catalog = mongo_load_catalog,
+    .interrupt = mongo_interrupt,
+    .ledger = {
+        .create_statement = "db." LEDGER_TABLE ".createIndex({created_at: 1})",
+        .create = mongo_ledger_create,
+        .commit_with = mongo_ledger_commit_with,
+        .insert = mongo_ledger_insert,
+        .settle = mongo_ledger_settle,
+        .find = mongo_ledger_find,
+        .prune = mongo_ledger_prune,
+    },
+};

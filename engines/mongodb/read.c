@@ -1,0 +1,161 @@
+#include "base/number.h"
+#include "engines/mongodb/adapter.h"
+#include "engines/mongodb/extended_json.h"
+
+/* Enough for most reads, and small while the size of the documents is still unknown. */
+#define FIRST_BATCH_SIZE 101
+
+struct reading {
+    struct run *run;
+    struct buffer json; /* on the heap: one large document must not use up the job's arena */
+    int64_t documents;
+    int64_t bytes;
+    bool is_full;
+};
+
+static bool deliver_document(void *context, const bson_t *document)
+{
+    struct reading *reading = context;
+    const struct row_sink *sink = &reading->run->sink;
+    reading->json.length = 0;
+    extended_json_write(&reading->json, document);
+    if (reading->json.failed)
+        return false;
+    struct value row = value_of(VALUE_JSON, buffer_text(&reading->json));
+    reading->documents++;
+    reading->bytes += (int64_t)row.text.length;
+    reading->is_full = sink->accept_row(sink->context, &row, 1) == SINK_IS_FULL;
+    return !reading->is_full;
+}
+
+/* What should fill the reply, judging by the documents so far. Asking for one more than the limit
+ * lets the server see the end and close the cursor itself. */
+static int64_t next_batch_size(void *context)
+{
+    const struct reading *reading = context;
+    int64_t by_rows = reading->run->max_rows - reading->documents;
+    int64_t average = reading->documents > 0 ? reading->bytes / reading->documents : 0;
+    int64_t by_bytes = (reading->run->max_bytes - reading->bytes) / (average + 1);
+    int64_t size = by_rows < by_bytes ? by_rows : by_bytes;
+    return (size > 0 ? size : 0) + 2;
+}
+
+static bool build_find(const struct value *source, const struct run *run, int64_t batch_size,
+                       bson_t *command, struct error *error)
+{
+    return extended_json_read(run->arena, source, command, error) &&
+           BSON_APPEND_INT64(command, "limit", run->max_rows + 1) &&
+           BSON_APPEND_INT64(command, "batchSize", batch_size);
+}
+
+/* The final $limit lets a sort keep only what will be fetched. */
+static bool build_aggregate(const struct value *source, const struct run *run, int64_t batch_size,
+                            bson_t *command, struct error *error)
+{
+    struct arena *arena = run->arena;
+    const struct value *stages = value_get(source, "pipeline");
+    struct value pipeline = value_array(), limit = value_object();
+    for (size_t i = 0; i < stages->count; i++)
+        value_append(arena, &pipeline, stages->items[i]);
+    value_put(arena, &limit, "$limit", value_number(arena, run->max_rows + 1));
+    value_append(arena, &pipeline, limit);
+    if (arena_is_exhausted(arena))
+        return error_out_of_memory(error);
+    if (!extended_json_append(arena, command, TEXT("aggregate"), value_get(source, "aggregate"),
+                              error) ||
+        !extended_json_append(arena, command, TEXT("pipeline"), &pipeline, error))
+        return false;
+    BCON_APPEND(command, "cursor", "{", "batchSize", BCON_INT64(batch_size), "}");
+    return true;
+}
+
+static bool visit_results(struct mongo_connection *mongo, const struct value *source,
+                          const struct run *run, const struct document_visitor *visitor,
+                          struct error *error)
+{
+    int64_t batch_size = run->max_rows < FIRST_BATCH_SIZE ? run->max_rows + 2 : FIRST_BATCH_SIZE;
+    bson_t *command = bson_sized_new(COMMAND_BYTES);
+    if ((value_get(source, "find") ? build_find : build_aggregate)(source, run, batch_size, command,
+                                                                   error))
+        return mongo_each_document(mongo, command, visitor, error);
+    bson_destroy(command);
+    return false;
+}
+
+static bool take_count(void *context, const bson_t *document)
+{
+    *(int64_t *)context = bson_number_at(document, "n");
+    return true;
+}
+
+static bool count_documents(struct mongo_connection *mongo, const struct value *source,
+                            const struct run *run, int64_t *count, struct error *error)
+{
+    *count = 0;
+    return value_as_int64(source, count) ||
+           visit_results(mongo, source, run,
+                         &(struct document_visitor){ take_count, .context = count }, error);
+}
+
+static bool deliver_count(struct mongo_connection *mongo, const struct value *source,
+                          struct run *run, struct error *error)
+{
+    int64_t count = 0;
+    struct digits digits;
+    if (!count_documents(mongo, source, run, &count, error))
+        return false;
+    struct value row = value_of(VALUE_INTEGER, number_from_int64(&digits, count));
+    run->sink.accept_row(run->sink.context, &row, 1);
+    return true;
+}
+
+static bool deliver_documents(struct mongo_connection *mongo, const struct value *command,
+                              struct run *run, struct error *error)
+{
+    struct reading reading = { run };
+    struct document_visitor visitor = { deliver_document, next_batch_size, &reading };
+    bool succeeded = visit_results(mongo, value_get(command, "run"), run, &visitor, error) &&
+                     (!reading.json.failed || error_out_of_memory(error));
+    buffer_free(&reading.json);
+    if (!succeeded || !run->counts_all)
+        return succeeded;
+
+    /* The caller has its documents, so a count that fails only stays unknown. */
+    const struct value *counting = value_get(command, "count");
+    int64_t total = reading.documents;
+    struct error ignored;
+    if (!reading.is_full || (counting && count_documents(mongo, counting, run, &total, &ignored)))
+        run->total_rows = total > reading.documents ? total : reading.documents;
+    return true;
+}
+
+bool mongo_check_needs(struct mongo_connection *mongo, const struct value *command,
+                       struct error *error)
+{
+    const struct value *needs = value_get(command, "needs");
+    for (size_t i = 0; needs != NULL && i < needs->count; i++) {
+        struct text name = needs->items[i].text;
+        bool exists = false;
+        if (!mongo_has_collection(mongo, name.data, &exists, error))
+            return false;
+        if (exists)
+            continue;
+        error_set(error, ERROR_QUERY_FAILED, "The collection %s does not exist.", name.data);
+        snprintf(error->db_code, sizeof(error->db_code), "%d", CODE_NAMESPACE_NOT_FOUND);
+        return error_blame(error, CAUSE_UNKNOWN_TABLE, name);
+    }
+    return true;
+}
+
+bool mongo_read(struct connection *connection, const struct statement *statement, struct run *run,
+                struct error *error)
+{
+    struct mongo_connection *mongo = mongo_of(connection);
+    const struct value *command = statement->command;
+    if (!mongo_check_role(mongo, error) || !mongo_check_needs(mongo, command, error))
+        return false;
+    run->sink.accept_columns(run->sink.context, NULL, 0);
+    return value_get(command, "run") != NULL
+               ? deliver_documents(mongo, command, run, error)
+               : deliver_count(mongo, value_get(command, "count"), run, error);
+}

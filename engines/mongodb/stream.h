@@ -1,0 +1,25 @@
+/* A socket to a checked address, with or without TLS, in the form that the driver reads and writes.
+ * The driver's own would resolve names itself, fetch OCSP answers and hide its descriptor. */
+#ifndef SLUICE_ENGINES_MONGODB_STREAM_H
+#define SLUICE_ENGINES_MONGODB_STREAM_H
+
+#include <mongoc/mongoc.h>
+
+#include "engines/resolve.h"
+
+/* `name` is what the certificate must hold under verify-full. Every read and write blocks, for up
+ * to `timeout_ms` at first. */
+struct mongo_stream *mongo_stream_open(const struct target *target, const char *name,
+                                       const struct resolved_address *address, int64_t timeout_ms,
+                                       struct error *error);
+/* Only this closes the socket, so the watchdog never holds a descriptor that has been reused. */
+void mongo_stream_close(struct mongo_stream *stream);
+
+int mongo_stream_socket(const struct mongo_stream *stream);
+void mongo_stream_set_timeout(struct mongo_stream *stream, int64_t timeout_ms);
+/* Bumps *counter whenever bytes arrive. */
+void mongo_stream_report_to(struct mongo_stream *stream, atomic_uint_fast64_t *counter);
+/* Gives the client this stream, once: it can open no other. */
+void mongo_stream_lend(struct mongo_stream *stream, mongoc_client_t *client);
+
+#endif
