@@ -72,6 +72,9 @@ struct column mysql_cell_describe(struct mysql_cell *cell, const MYSQL_FIELD *fi
     struct field_type type = type_of(field);
     cell->form = type.form;
     cell->is_unsigned = field->flags & UNSIGNED_FLAG;
+    cell->has_binary_flag = field->flags & BINARY_FLAG;
+    cell->is_computed = field->org_name_length == 0;
+    cell->width = field->length;
     cell->decimals = field->decimals;
     /* MariaDB names its uuid, inet6 and geometry types apart. */
     struct text own_name = attribute(field, MARIADB_FIELD_ATTR_DATA_TYPE_NAME);
@@ -103,11 +106,17 @@ static struct text without_zero_fill(struct text digits)
     return digits;
 }
 
+/* A BIT column comes as bytes, but some functions of one send decimal digits under the same type.
+ * Where a value could be either, MariaDB's flag mostly tells. */
 static struct value bits(struct mysql_cell *cell, struct text bytes)
 {
     uint64_t number = 0;
     for (size_t i = 0; i < bytes.length; i++)
         number = number << 8 | (unsigned char)bytes.data[i];
+    bool could_be_bytes = bytes.length == (cell->width + 7) / 8 &&
+                          (cell->width >= 64 || number >> cell->width == 0);
+    if (cell->is_computed && number_is_literal(bytes) && (cell->has_binary_flag || !could_be_bytes))
+        number_to_uint64(bytes, &number);
     return value_of(VALUE_INTEGER, number_from_uint64(&cell->digits, number));
 }
 

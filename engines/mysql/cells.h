@@ -29,6 +29,9 @@ enum cell_form {
 struct mysql_cell {
     enum cell_form form;
     bool is_unsigned;
+    bool has_binary_flag;
+    bool is_computed;
+    unsigned long width;
     unsigned decimals;
 
     /* Where the binary protocol puts a value. */
