@@ -1,7 +1,6 @@
 /* Works on whole lines, and reads its own result back, so that it need not know all of YAML. */
 #include "base/yaml_edit.h"
 
-#include "base/map.h"
 #include "base/yaml_write.h"
 
 struct editor {
@@ -117,37 +116,51 @@ static bool starts_with_key(struct text line, struct text key)
     return line.length > key.length && text_equals((struct text){ line.data, key.length }, key);
 }
 
-/* Whether the member is written on these lines, rather than merged in from an anchor. */
-static bool stands_in(const struct member *member, size_t first, size_t end)
-{
-    return member->line > first && member->line <= end;
-}
+/* How a mapping with one key to a line is laid out. */
+struct block {
+    size_t indent;
+    size_t written; /* how many members stand here; the rest were merged in with << */
+    size_t end;
+};
 
-/* The indent of a mapping that has one key to a line within [first, end); else SIZE_MAX. */
-static size_t block_indent(const struct editor *editor, const struct value *mapping, size_t first,
-                           size_t end)
+/* False unless lines [first, end) hold the mapping in that style. */
+static bool find_block(const struct editor *editor, const struct value *mapping, size_t first,
+                       size_t end, struct block *block)
 {
-    size_t indent = SIZE_MAX;
-    while (first < end && !has_content(editor->lines[first]))
+    while (first < end &&
+           (!has_content(editor->lines[first]) || text_starts_with(editor->lines[first], "---")))
         first++;
-    if (mapping->kind != VALUE_OBJECT || first == end ||
+    if (mapping->kind != VALUE_OBJECT || mapping->count == 0 || first == end ||
         text_starts_with(text_trim(editor->lines[first]), "{"))
-        return SIZE_MAX;
-    for (size_t i = 0; i < mapping->count; i++) {
-        const struct member *member = &mapping->members[i];
-        if (!stands_in(member, first, end))
-            return SIZE_MAX;
+        return false;
+    *block = (struct block){ .indent = indent_of(editor->lines[first]), .end = end };
+    for (; block->written < mapping->count; block->written++) {
+        const struct member *member = &mapping->members[block->written];
+        if (member->line <= first || member->line > end)
+            break;
         struct text line = editor->lines[member->line - 1];
-        if (!starts_with_key(line, member->key) || (i > 0 && indent_of(line) != indent))
-            return SIZE_MAX;
-        indent = indent_of(line);
+        if (!starts_with_key(line, member->key) || indent_of(line) != block->indent)
+            return false;
         first = member->line;
     }
-    return indent;
+    return true;
+}
+
+/* The line after the last of a written member. */
+static size_t member_end(const struct editor *editor, const struct value *mapping, size_t index,
+                         struct block block)
+{
+    size_t first = mapping->members[index].line - 1;
+    size_t limit = index + 1 < block.written ? mapping->members[index + 1].line - 1 : block.end;
+    for (size_t i = first + 1; i < limit; i++) {
+        if (text_starts_with(text_after(editor->lines[i], block.indent), "<<:"))
+            limit = i;
+    }
+    return content_end(editor, first, limit);
 }
 
 static void edit_mapping(struct editor *editor, const struct value *current,
-                         const struct value *wanted, size_t indent, size_t end);
+                         const struct value *wanted, struct block block);
 
 /* The member is on lines [first, end). */
 static void edit_member(struct editor *editor, const struct member *current,
@@ -162,10 +175,11 @@ static void edit_member(struct editor *editor, const struct member *current,
     struct text head = editor->lines[first];
     struct text comment = comment_of(head);
     bool opens_flow = memchr(head.data, '{', head.length - comment.length) != NULL;
-    size_t inner = opens_flow ? SIZE_MAX : block_indent(editor, &current->value, first + 1, end);
-    if (inner != SIZE_MAX && wanted->value.kind == VALUE_OBJECT && wanted->value.count > 0) {
+    struct block inner;
+    if (!opens_flow && wanted->value.kind == VALUE_OBJECT && wanted->value.count > 0 &&
+        find_block(editor, &current->value, first + 1, end, &inner)) {
         copy_until(editor, first + 1);
-        edit_mapping(editor, &current->value, &wanted->value, inner, end);
+        edit_mapping(editor, &current->value, &wanted->value, inner);
         return;
     }
     /* Comments within a value that is written anew move up above its key. */
@@ -191,53 +205,57 @@ static void drop_member(struct editor *editor, size_t first, size_t indent, size
     editor->next = end;
 }
 
-static struct map index_members(struct arena *arena, const struct value *mapping)
+struct map map_of_members(struct arena *arena, const struct value *mapping)
 {
     struct map members = { 0 };
-    for (size_t i = 0; i < mapping->count; i++)
+    for (size_t i = 0; value_is(mapping, VALUE_OBJECT) && i < mapping->count; i++)
         map_put(arena, &members, mapping->members[i].key, &mapping->members[i]);
     return members;
 }
 
 /* Keys keep the text's order. New ones go first if `wanted` starts with them, else last. */
 static void edit_mapping(struct editor *editor, const struct value *current,
-                         const struct value *wanted, size_t indent, size_t end)
+                         const struct value *wanted, struct block block)
 {
-    struct map had = index_members(editor->arena, current);
-    struct map wants = index_members(editor->arena, wanted);
+    struct map had = map_of_members(editor->arena, current);
+    struct map wants = map_of_members(editor->arena, wanted);
     size_t placed = 0;
     for (; placed < wanted->count && !map_get(&had, wanted->members[placed].key); placed++) {
-        if (indent == 0)
+        if (block.indent == 0 && block.written > 0)
             copy_until(editor, current->members[0].line - 1);
-        write_member(editor, &wanted->members[placed], indent, TEXT(""));
+        write_member(editor, &wanted->members[placed], block.indent, TEXT(""));
     }
-    for (size_t i = 0; i < current->count; i++) {
+    for (size_t i = 0; i < block.written; i++) {
         const struct member *member = &current->members[i];
-        size_t limit = i + 1 < current->count ? member[1].line - 1 : end;
-        size_t member_end = content_end(editor, member->line - 1, limit);
         const struct member *next_state = map_get(&wants, member->key);
+        size_t end = member_end(editor, current, i, block);
         if (next_state != NULL)
-            edit_member(editor, member, next_state, indent, member_end);
+            edit_member(editor, member, next_state, block.indent, end);
         else
-            drop_member(editor, member->line - 1, indent, member_end);
+            drop_member(editor, member->line - 1, block.indent, end);
     }
+    copy_until(editor, content_end(editor, 0, block.end));
     for (; placed < wanted->count; placed++) {
-        if (!map_get(&had, wanted->members[placed].key))
-            write_member(editor, &wanted->members[placed], indent, TEXT(""));
+        const struct member *member = &wanted->members[placed];
+        const struct member *old = map_get(&had, member->key);
+        if (old == NULL ||
+            (old >= current->members + block.written && !value_equals(&old->value, &member->value)))
+            write_member(editor, member, block.indent, TEXT(""));
     }
 }
 
 static bool edit_in_place(struct editor *editor, const struct value *current,
                           const struct value *wanted)
 {
-    size_t indent = block_indent(editor, current, 0, editor->line_count);
+    struct block block;
     if (current->kind == VALUE_NULL) {
         struct buffer lines = { .arena = editor->arena };
         yaml_encode(&lines, wanted);
         copy_until(editor, editor->line_count);
         add_lines(editor, buffer_text(&lines), TEXT(""));
-    } else if (indent != SIZE_MAX && wanted->kind == VALUE_OBJECT) {
-        edit_mapping(editor, current, wanted, indent, editor->line_count);
+    } else if (wanted->kind == VALUE_OBJECT &&
+               find_block(editor, current, 0, editor->line_count, &block)) {
+        edit_mapping(editor, current, wanted, block);
         copy_until(editor, editor->line_count);
     } else {
         return false;

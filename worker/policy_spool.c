@@ -63,15 +63,15 @@ static struct text send_lines(struct arena *arena, struct text rest,
     return TEXT("");
 }
 
-void policy_spool_drain(const struct config *config,
+bool policy_spool_drain(const struct config *config,
                         bool (*send)(void *context, const struct value *fields), void *context)
 {
     char path[PATH_MAX];
     FILE *file = open_spool(config, "r+e", path);
     if (file == NULL)
-        return;
+        return true;
     struct arena *arena = arena_create(ARENA_UNBOUNDED);
-    struct text rest;
+    struct text rest = { 0 };
     struct error error;
     if (arena != NULL && file_read(arena, path, MAX_SPOOL_BYTES, &rest, &error)) {
         rest = send_lines(arena, rest, send, context);
@@ -85,4 +85,5 @@ void policy_spool_drain(const struct config *config,
     if (file != NULL)
         fclose(file);
     arena_destroy(arena);
+    return rest.length == 0;
 }

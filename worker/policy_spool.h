@@ -8,8 +8,8 @@
 #define POLICY_SPOOL_NAME "sluice-unaudited.jsonl"
 
 bool policy_spool_add(const struct config *config, const struct value *fields);
-/* Hands over each record, oldest first. Keeps them from the first that `send` fails on. */
-void policy_spool_drain(const struct config *config,
+/* Hands over each record, oldest first. When `send` fails, it keeps the rest and says false. */
+bool policy_spool_drain(const struct config *config,
                         bool (*send)(void *context, const struct value *fields), void *context);
 
 #endif

@@ -1,0 +1,61 @@
+#include "worker/manage/probe.h"
+
+#include "vault/reference.h"
+
+bool probe_fetch_login(const struct links *links, struct arena *arena,
+                       const struct database_policy *database, const struct login **login,
+                       struct error *error)
+{
+    *login = NULL;
+    if (database->login == NULL)
+        return true;
+    struct secret secret;
+    if (!reference_read_login(arena, links->vault, links->config->directory, database->login,
+                              &secret, error))
+        return false;
+    struct login *fetched = ARENA_NEW(arena, struct login);
+    if (fetched == NULL)
+        return error_out_of_memory(error);
+    *fetched = (struct login){ .fields = secret.fields, .is_short_lived = secret.lease.id != NULL };
+    *login = fetched;
+    return true;
+}
+
+struct visibility *probe_with_login(const struct config *config,
+                                    const struct database_policy *database,
+                                    const struct login *login, struct error *error)
+{
+    struct pool *pool = target_open_pool(config, database, login, error);
+    if (pool == NULL)
+        return NULL;
+    struct catalog *catalog = pool_load_catalog(pool, error);
+    pool_release(pool);
+    if (catalog == NULL)
+        return NULL;
+    struct visibility *visibility = visibility_create(catalog, database, error);
+    catalog_release(catalog);
+    return visibility;
+}
+
+struct visibility *probe_database(const struct links *links, struct arena *arena,
+                                  const struct database_policy *database, struct error *error)
+{
+    const struct login *login = NULL;
+    return probe_fetch_login(links, arena, database, &login, error)
+               ? probe_with_login(links->config, database, login, error)
+               : NULL;
+}
+
+void probe_add_warnings(struct arena *arena, const struct visibility *visibility,
+                        struct name_list *warnings)
+{
+    if (visibility->full->is_superuser)
+        name_list_add(arena, warnings,
+                      "The login is a superuser's. Give sluice a login that may use only the "
+                      "tables that agents need.");
+    for (size_t i = 0; i < visibility->unmatched.count; i++) {
+        const char *sentence = arena_strdup(arena, visibility->unmatched.items[i]);
+        if (sentence != NULL)
+            name_list_add(arena, warnings, sentence);
+    }
+}
