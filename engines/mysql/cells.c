@@ -113,8 +113,8 @@ static struct value bits(struct mysql_cell *cell, struct text bytes)
     uint64_t number = 0;
     for (size_t i = 0; i < bytes.length; i++)
         number = number << 8 | (unsigned char)bytes.data[i];
-    bool could_be_bytes = bytes.length == (cell->width + 7) / 8 &&
-                          (cell->width >= 64 || number >> cell->width == 0);
+    bool could_be_bytes =
+        bytes.length == (cell->width + 7) / 8 && (cell->width >= 64 || number >> cell->width == 0);
     if (cell->is_computed && number_is_literal(bytes) && (cell->has_binary_flag || !could_be_bytes))
         number_to_uint64(bytes, &number);
     return value_of(VALUE_INTEGER, number_from_uint64(&cell->digits, number));

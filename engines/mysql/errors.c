@@ -78,7 +78,7 @@ static void refine(struct mysql_session *session, unsigned code, const char *mes
     enum stop_reason running = STOP_NONE;
     switch (code) {
     case ER_NO_SUCH_TABLE:
-        error_blame(error, CAUSE_UNKNOWN_TABLE, without_qualifier(between(message, "'", "'")));
+        error_blame(error, CAUSE_UNKNOWN_TABLE, without_qualifier(between(message, "'", "' ")));
         break;
     case ER_BAD_FIELD_ERROR:
         error_blame(error, CAUSE_UNKNOWN_COLUMN, without_qualifier(between(message, "'", "' in ")));

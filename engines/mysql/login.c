@@ -65,9 +65,8 @@ static int wait_for_socket(my_socket socket, my_bool is_read, int driver_timeout
     return ready;
 }
 
-static const char *certificate_fault(const MYSQL *mysql, const char *name)
+static const char *certificate_fault(const SSL *tls, const char *name)
 {
-    const SSL *tls = mysql->net.pvio->ctls->ssl;
     X509 *certificate = SSL_get0_peer_certificate(tls);
     if (certificate == NULL)
         return "it sent no certificate";
@@ -91,8 +90,12 @@ static int pass_tls_gate(MYSQL_PLUGIN_VIO *channel, MYSQL *mysql)
     }
     if (channel->write_packet(channel, NULL, 0) != 0)
         return CR_ERROR;
+    const SSL *tls = mysql->net.pvio->ctls->ssl;
     if (attempt.tls == TLS_VERIFY_FULL)
-        attempt.refusal = certificate_fault(mysql, attempt.host->name);
+        attempt.refusal = certificate_fault(tls, attempt.host->name);
+    /* In every mode the driver gives each connection its own copy of the system's authorities,
+     * which is most of the connection's memory. */
+    SSL_CTX_set_cert_store(SSL_get_SSL_CTX(tls), X509_STORE_new());
     return attempt.refusal ? CR_ERROR : CR_OK;
 }
 

@@ -270,8 +270,6 @@ void mysql_result_close(struct mysql_result *result)
     /* Otherwise the driver would read all the rest before it frees anything. */
     if (session->base.is_broken)
         shutdown(session->base.socket, SHUT_RDWR);
-    if (session->mysql->server_status & SERVER_SESSION_STATE_CHANGED)
-        session->may_hold_state = true;
 
     mysql_free_result(result->text_rows);
     if (result->is_outdated)

@@ -61,7 +61,7 @@ static bool learn_server(struct mysql_session *session, struct error *error)
     buffer_add_string(set, "SET NAMES utf8mb4, time_zone = '+00:00', lc_time_names = 'en_US', "
                            "lc_messages = 'en_US', autocommit = 1, completion_type = 0, "
                            "sql_auto_is_null = 0, sql_quote_show_create = 1, "
-                           "session_track_state_change = 1, sql_mode = '");
+                           "sql_mode = '");
     add_kept_modes(set, facts[FACT_SQL_MODE]);
     buffer_add_char(set, '\'');
     mysql_free_result(result);

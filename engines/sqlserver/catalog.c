@@ -39,35 +39,34 @@ static const struct {
       DESCRIPTION("0") " WHERE o.type IN ('U', 'V', 'SN', 'ET') AND o.is_ms_shipped = 0" },
 
     /* `timestamp` is rowversion. A column set shows other columns, as a computed one may. */
-    {
-        CATALOG_COLUMNS, OBJECT_NAMES
-        " c.name, CONCAT(y.name, CASE"
-        "  WHEN y.name IN ('decimal', 'numeric') THEN CONCAT('(', c.[precision], ',', c.scale, ')')"
-        "  WHEN y.name IN ('time', 'datetime2', 'datetimeoffset') THEN CONCAT('(', c.scale, ')')"
-        "  WHEN y.name NOT IN ('char', 'varchar', 'nchar', 'nvarchar', 'binary', 'varbinary') THEN "
-        "''"
-        "  WHEN c.max_length = -1 THEN '(max)'"
-        "  WHEN y.name IN ('nchar', 'nvarchar') THEN CONCAT('(', c.max_length / 2, ')')"
-        "  ELSE CONCAT('(', c.max_length, ')') END),"
-        " CASE WHEN y.name IN ('tinyint', 'smallint', 'int', 'bigint') THEN 'integer'"
-        "  WHEN y.name IN ('decimal', 'numeric', 'money', 'smallmoney') THEN 'decimal'"
-        "  WHEN y.name IN ('real', 'float') THEN 'float' WHEN y.name = 'bit' THEN 'boolean'"
-        "  WHEN y.name = 'date' THEN 'date' WHEN y.name = 'time' THEN 'time'"
-        "  WHEN y.name LIKE '%datetime%' THEN 'timestamp'"
-        "  WHEN y.name IN ('binary', 'varbinary', 'image', 'timestamp') THEN 'binary'"
-        "  WHEN c.collation_name IS NOT NULL OR y.name IN ('uniqueidentifier', 'xml') THEN 'text'"
-        " END, c.is_nullable,"
-        " CASE WHEN c.is_identity = 1 OR c.generated_always_type > 0 OR y.name = 'timestamp'"
-        "  THEN 1 ELSE 0 END,"
-        " c.is_computed | c.is_column_set, c.is_hidden, OBJECT_DEFINITION(c.default_object_id),"
-        " g.definition, CAST(e.value AS nvarchar(4000))"
-        " FROM sys.objects o JOIN sys.columns c ON c.object_id = o.object_id"
-        " CROSS APPLY (SELECT COALESCE(TYPE_NAME(NULLIF(c.system_type_id, 240)),"
-        "  TYPE_NAME(c.user_type_id)) AS name) y"
-        " LEFT JOIN sys.computed_columns g ON g.object_id = c.object_id AND g.column_id = "
-        "c.column_id" //
-        DESCRIPTION("c.column_id") " WHERE o.type IN ('U', 'V', 'ET') AND o.is_ms_shipped = 0"
-                                   " ORDER BY o.object_id, c.column_id" },
+    { CATALOG_COLUMNS, OBJECT_NAMES
+      " c.name, CONCAT(y.name, CASE"
+      "  WHEN y.name IN ('decimal', 'numeric') THEN CONCAT('(', c.[precision], ',', c.scale, ')')"
+      "  WHEN y.name IN ('time', 'datetime2', 'datetimeoffset') THEN CONCAT('(', c.scale, ')')"
+      "  WHEN y.name NOT IN ('char', 'varchar', 'nchar', 'nvarchar', 'binary', 'varbinary') THEN "
+      "''"
+      "  WHEN c.max_length = -1 THEN '(max)'"
+      "  WHEN y.name IN ('nchar', 'nvarchar') THEN CONCAT('(', c.max_length / 2, ')')"
+      "  ELSE CONCAT('(', c.max_length, ')') END),"
+      " CASE WHEN y.name IN ('tinyint', 'smallint', 'int', 'bigint') THEN 'integer'"
+      "  WHEN y.name IN ('decimal', 'numeric', 'money', 'smallmoney') THEN 'decimal'"
+      "  WHEN y.name IN ('real', 'float') THEN 'float' WHEN y.name = 'bit' THEN 'boolean'"
+      "  WHEN y.name = 'date' THEN 'date' WHEN y.name = 'time' THEN 'time'"
+      "  WHEN y.name LIKE '%datetime%' THEN 'timestamp'"
+      "  WHEN y.name IN ('binary', 'varbinary', 'image', 'timestamp') THEN 'binary'"
+      "  WHEN c.collation_name IS NOT NULL OR y.name IN ('uniqueidentifier', 'xml') THEN 'text'"
+      " END, c.is_nullable,"
+      " CASE WHEN c.is_identity = 1 OR c.generated_always_type > 0 OR y.name = 'timestamp'"
+      "  THEN 1 ELSE 0 END,"
+      " c.is_computed | c.is_column_set, c.is_hidden, OBJECT_DEFINITION(c.default_object_id),"
+      " g.definition, CAST(e.value AS nvarchar(4000))"
+      " FROM sys.objects o JOIN sys.columns c ON c.object_id = o.object_id"
+      " CROSS APPLY (SELECT COALESCE(TYPE_NAME(NULLIF(c.system_type_id, 240)),"
+      "  TYPE_NAME(c.user_type_id)) AS name) y"
+      " LEFT JOIN sys.computed_columns g ON g.object_id = c.object_id AND g.column_id = "
+      "c.column_id" //
+      DESCRIPTION("c.column_id") " WHERE o.type IN ('U', 'V', 'ET') AND o.is_ms_shipped = 0"
+                                 " ORDER BY o.object_id, c.column_id" },
 
     { CATALOG_INDEXES,
       OBJECT_NAMES " i.name, i.is_unique, i.is_primary_key, i.filter_definition,"

@@ -25,12 +25,14 @@ static void release_settings(void)
     holds_settings_lock = false;
 }
 
-/* The CA file is named by its descriptor, since a path may hold what this format cannot. */
+/* Azure SQL redirects a client of TDS 7.4, which Debian's FreeTDS cannot follow under TLS, and
+ * proxies an older one. The CA file is named by its descriptor, since a path may hold characters
+ * that this format cannot. */
 static bool write_settings(int file, const struct endpoint_host *host, enum tls_mode tls,
                            int ca_file)
 {
     bool written = dprintf(file,
-                           "[%s]\nhost = %s\nport = %d\ntds version = 7.4\nconnect timeout = %d\n"
+                           "[%s]\nhost = %s\nport = %d\ntds version = 7.3\nconnect timeout = %d\n"
                            "client charset = UTF-8\nlanguage = us_english\nenable tls v1 = no\n"
                            "encryption = %s\n",
                            host->name, host->name, host->port, CONNECT_TIMEOUT_SECONDS,

@@ -7,7 +7,7 @@
 
 #include "engines/engine.h"
 
-/* Connects only to addresses that the network rule passes, also when it is redirected. */
+/* Connects only to addresses that the network rule passes. */
 DBPROCESS *sqlserver_login(const struct target *target, const struct endpoint_host *host,
                            struct error *error);
 

@@ -17,6 +17,14 @@ static int checked_lookup(lookup_function *look_up, const char *name, struct add
 {
     const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
     const struct address_check *check = current->check;
+    if (current->has_looked_up) {
+        error_set(&current->failure, ERROR_CONNECTION_FAILED,
+                  "SQL Server redirected the connection to another host.");
+        error_hint(&current->failure,
+                   "On Azure SQL, set the connection policy to Default or Proxy.");
+        return EAI_FAIL;
+    }
+    current->has_looked_up = true;
     current->before_lookup();
     int status = look_up(name, NULL, &hints, found);
     if (status != 0) {

@@ -8,6 +8,7 @@
 struct lookup_watch {
     const struct address_check *check;
     void (*before_lookup)(void);
+    bool has_looked_up; /* any further lookup is a redirection, and is refused */
     bool has_failed;
     struct error failure;
 };

@@ -1,4 +1,4 @@
-"""The server's side of TDS 7.4, after Microsoft's [MS-TDS]: packets, tokens and values."""
+"""The server's side of TDS 7.3, after Microsoft's [MS-TDS]: packets, tokens and values."""
 
 import datetime
 import decimal
@@ -13,6 +13,7 @@ BATCH, RPC, REPLY, ATTENTION, LOGIN, PRELOGIN = 0x01, 0x03, 0x04, 0x06, 0x10, 0x
 ENCRYPT_OFF, ENCRYPT_ON, ENCRYPT_NOT_SUPPORTED, ENCRYPT_REQUIRED = range(4)
 DONE, DONE_PROC, DONE_IN_PROC = 0xFD, 0xFE, 0xFF
 MORE, FAILED, ACKNOWLEDGES_ATTENTION = 0x01, 0x02, 0x20
+VERSION = bytes.fromhex("730b0003")
 PAYLOAD_BYTES = 4096 - 8
 COLLATION = bytes.fromhex("0904d00034")  # SQL_Latin1_General_CP1_CI_AS
 UNSIZED, NULL_STREAM = 0xFFFF, 2**64 - 1
@@ -122,7 +123,7 @@ def login_accepted(database, redirect=None):
     reply = _sized_token(0xE3, b"\x01" + counted(database) + counted("master"))
     reply += _sized_token(0xE3, b"\x07\x05" + COLLATION + b"\0")
     reply += _sized_token(
-        0xAD, b"\x01\x74\0\0\x04" + counted("Microsoft SQL Server") + b"\x10\0\0\0"
+        0xAD, b"\x01" + VERSION + counted("Microsoft SQL Server") + b"\x10\0\0\0"
     )
     if redirect:
         route = struct.pack("<BH", 0, redirect[1]) + counted(redirect[0], "H")
