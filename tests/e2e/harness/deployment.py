@@ -12,7 +12,7 @@ import requests
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from . import messages
+from . import messages, sqlserver
 from .command import cli, environment
 from .databases import Database, workspace
 from .process import CANARY, Process, free_port, new_folder, unique, wait_until
@@ -101,7 +101,7 @@ class Deployment:
         self.config = {
             "queue": self.broker.queue_settings() | {"prefix": unique("t")},
             "worker": {"workspace": workspace()},
-            "network": {"allow": ["127.0.0.0/8", "::1/128"]},
+            "network": {"allow": ["127.0.0.0/8", "::1/128", *sqlserver.networks()]},
             "policy": self.policy_path.name,
         }
         self.configure(config or {})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from . import sqlserver
 from .brokers import Kafka, Redis
 from .databases import MariaDB, MongoDB, MySQL, PgBouncer, Postgres, SqliteDatabase
 from .vault import Vault
@@ -15,6 +16,7 @@ SERVERS = {
     "pgbouncer": lambda **options: PgBouncer(shared("postgres"), **options),
     "mariadb": MariaDB,
     "mysql": MySQL,
+    "sqlserver": sqlserver.SqlServer,
     "mongodb": MongoDB,
     "mongodb-rs": lambda **options: MongoDB(replica_set=True, **options),
 }
@@ -53,4 +55,5 @@ def kinds(*names):
 
 BROKERS = kinds("redis", "kafka")
 SQL_KINDS = kinds("postgres", "postgres18", "mariadb", "mysql", "sqlite")
+SQL_KINDS += kinds("sqlserver") if sqlserver.URL else []
 ALL_KINDS = SQL_KINDS + kinds("mongodb", "mongodb-rs")

@@ -5,6 +5,7 @@ connections. What the tests create there is dropped at the end of the session.
 """
 
 import contextlib
+import ipaddress
 import os
 import re
 import socket
@@ -16,6 +17,12 @@ from .databases import Database
 from .process import CANARY, unique
 
 URL = os.environ.get("SLUICE_TEST_SQLSERVER_URL")
+
+
+def networks():
+    """What `network.allow` needs for that server."""
+    found = socket.getaddrinfo(urllib.parse.urlsplit(URL).hostname, None) if URL else []
+    return sorted({str(ipaddress.ip_network(each[4][0])) for each in found})
 
 
 class SqlServerDatabase(Database):
@@ -49,11 +56,6 @@ class SqlServer:
         self._prefix = f"sluice_{os.getpid()}_"
         self._login = self._prefix + "app"
         self._undo = contextlib.ExitStack()
-
-    @property
-    def addresses(self):
-        """For `network.allow`."""
-        return sorted({found[4][0] for found in socket.getaddrinfo(self.host, self.port)})
 
     def start(self):
         self.admin.run(f"CREATE LOGIN {self._login} WITH PASSWORD = '{CANARY}'")
