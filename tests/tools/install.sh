@@ -103,7 +103,7 @@ need_node() {
 }
 
 need_servers() {
-    need_packages redis-server postgresql postgresql-contrib pgbouncer mariadb-server tzdata \
+    need_packages redis-server postgresql postgresql-contrib pgbouncer mariadb-server tzdata locales \
         promtool=prometheus java=default-jre-headless git file dpkg-dev man-db systemd
     once "$cache/kafka" "$(<"$tools/pom.xml")" install_kafka
     need_conda vault '' 'vault=2'
