@@ -90,7 +90,8 @@ static int pass_tls_gate(MYSQL_PLUGIN_VIO *channel, MYSQL *mysql)
     }
     if (channel->write_packet(channel, NULL, 0) != 0)
         return CR_ERROR;
-    const SSL *tls = mysql->net.pvio->ctls->ssl;
+    SSL *tls = mysql->net.pvio->ctls->ssl;
+    SSL_set_read_ahead(tls, 1); /* one system call for a record, not two */
     if (attempt.tls == TLS_VERIFY_FULL)
         attempt.refusal = certificate_fault(tls, attempt.host->name);
     /* In every mode the driver gives each connection its own copy of the system's authorities,
