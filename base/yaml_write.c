@@ -15,8 +15,9 @@ static bool is_letter(char c)
 /* Whether every YAML reader takes it for this very string without quotes. */
 static bool is_plain(struct text text, bool in_flow)
 {
-    static const char *const words[] = { "true", "false", "null", "yes", "no",
-                                         "on",   "off",   "y",    "n" };
+    static const char *const words[] = {
+        "true", "false", "null", "yes", "no", "on", "off", "y", "n"
+    };
     int64_t ms = 0;
     if (text.length == 0)
         return false;

@@ -100,8 +100,9 @@ static struct held_login *read_login(struct logins *logins, const char *referenc
         error_out_of_memory(error);
     } else if (reference_read_login(arena, logins->vault, logins->directory, reference, &secret,
                                     error)) {
-        *held = (struct held_login){ { secret.fields, 0, secret.lease.id != NULL }, arena, 1,
-                                     secret.lease };
+        *held = (struct held_login){
+            { secret.fields, 0, secret.lease.id != NULL }, arena, 1, secret.lease
+        };
         if (digest_sha256(json_text(arena, &secret.fields), content) && !arena_is_exhausted(arena))
             return held;
         error_out_of_memory(error);
@@ -143,8 +144,8 @@ static void schedule(const struct logins *logins, struct cached *entry, int64_t 
     } else {
         entry->expires_ns = now_ns + ttl_ns;
         entry->refresh_ns =
-            now_ns + (entry->kind == REFERENCE_FILE ? earlier(ttl_ns, FILE_REREAD_NS)
-                                                    : ttl_ns / 3 * 2);
+            now_ns +
+            (entry->kind == REFERENCE_FILE ? earlier(ttl_ns, FILE_REREAD_NS) : ttl_ns / 3 * 2);
     }
 }
 
@@ -160,7 +161,8 @@ static bool note_failure(struct cached *entry, const struct error *error, int64_
     return is_news;
 }
 
-/* This and renew are called with the lock held and is_busy set, and let go of the lock meanwhile. */
+/* This and renew are called with the lock held and is_busy set, and let go of the lock meanwhile.
+ */
 static void fetch(struct logins *logins, struct cached *entry)
 {
     pthread_mutex_unlock(&logins->lock);
@@ -350,8 +352,8 @@ static int64_t refusal_pause_ns(const struct cached *entry)
     if (entry->refusals == 0)
         return 0;
     int64_t doubled = INT64_C(1) << earlier(entry->refusals - 1, 10);
-    return NS_PER_MS * (is_leased(entry) ? earlier(1000 * doubled, 60000)
-                                         : earlier(10 * (doubled - 1), 1000));
+    return NS_PER_MS *
+           (is_leased(entry) ? earlier(1000 * doubled, 60000) : earlier(10 * (doubled - 1), 1000));
 }
 
 static void refetch(struct logins *logins, struct cached *entry)

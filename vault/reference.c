@@ -22,7 +22,7 @@ enum reference_kind reference_split(const char *reference, const char **name)
     return REFERENCE_INVALID;
 }
 
-static struct text without_line_ends(struct text text)
+struct text secret_without_line_ends(struct text text)
 {
     text = text_without_bom(text);
     while (text_ends_with(text, "\n") || text_ends_with(text, "\r"))
@@ -35,7 +35,7 @@ bool secret_file_read(struct arena *arena, const char *path, struct text *conten
 {
     if (!file_read(arena, path, MAX_SECRET_BYTES, contents, error))
         return error_set(error, ERROR_CREDENTIALS_UNAVAILABLE, "%s", error->message);
-    *contents = without_line_ends(*contents);
+    *contents = secret_without_line_ends(*contents);
     if (text_has_nul(*contents))
         return error_set(error, ERROR_CREDENTIALS_UNAVAILABLE,
                          "%s holds zero bytes, as UTF-16 does. Save it as UTF-8 text.", path);
@@ -56,7 +56,7 @@ static bool read_local(struct arena *arena, const char *directory, const char *r
     if (kind != REFERENCE_ENV)
         return error_set(error, ERROR_BAD_CONFIG,
                          "A secret is named by reference: env:NAME, file:PATH or vault:PATH.");
-    *text = without_line_ends(text_of(getenv(name)));
+    *text = secret_without_line_ends(text_of(getenv(name)));
     if (text->length > 0)
         return true;
     error_set(error, ERROR_CREDENTIALS_UNAVAILABLE, "The variable %s is not set, or is empty.",
@@ -141,8 +141,8 @@ bool login_text_parse(struct arena *arena, struct text text, const char *source,
     return !arena_is_exhausted(arena) || error_out_of_memory(error);
 }
 
-/* A secret may hold more than the login, such as a static role's countdown to its rotation. */
-static void keep_login_fields(struct value *fields)
+/* A static role's secret counts down to its rotation, which must not look like a new login. */
+static void drop_countdowns(struct value *fields)
 {
     static const char *const countdowns[] = { "ttl",
                                               "last_vault_rotation",
@@ -152,7 +152,6 @@ static void keep_login_fields(struct value *fields)
                                               "rotation_policy" };
     for (size_t i = 0; i < ARRAY_LENGTH(countdowns); i++)
         value_remove(fields, countdowns[i]);
-    make_fields_text(fields);
 }
 
 bool reference_read_login(struct arena *arena, struct vault *vault, const char *directory,
@@ -170,7 +169,8 @@ bool reference_read_login(struct arena *arena, struct vault *vault, const char *
     if (field != NULL)
         return pick_field(&secret->fields, name, field, &text, error) &&
                login_text_parse(arena, text, reference, &secret->fields, error);
-    keep_login_fields(&secret->fields);
+    drop_countdowns(&secret->fields);
+    make_fields_text(&secret->fields);
     return true;
 }
 

@@ -19,7 +19,9 @@ bool reference_read_login(struct arena *arena, struct vault *vault, const char *
 bool login_text_parse(struct arena *arena, struct text text, const char *source,
                       struct value *fields, struct error *error);
 
-/* Without its byte order mark and final line ends, and not empty. */
+/* Drops a byte order mark and final line ends, and keeps spaces, which a password may have. */
+struct text secret_without_line_ends(struct text text);
+/* Likewise trimmed, and not empty. */
 bool secret_file_read(struct arena *arena, const char *path, struct text *contents,
                       struct error *error);
 

@@ -52,9 +52,8 @@ static size_t mount_length(const char *path, const char *name)
 static bool ask_mount(struct vault *vault, struct arena *arena, struct place *place,
                       struct error *error)
 {
-    struct vault_request request = {
-        "GET", arena_printf(arena, "sys/internal/ui/mounts/%s", place->path)
-    };
+    struct vault_request request = { "GET", arena_printf(arena, "sys/internal/ui/mounts/%s",
+                                                         place->path) };
     struct vault_response response;
     if (request.path == NULL)
         return error_out_of_memory(error);
@@ -63,7 +62,8 @@ static bool ask_mount(struct vault *vault, struct arena *arena, struct place *pl
             return false;
         error_set(error, ERROR_CREDENTIALS_UNAVAILABLE,
                   "Vault denies sluice permission for %s, or has no such mount.", place->path);
-        return error_hint(error, "Check the path, and grant it in the Vault policy of sluice's role.");
+        return error_hint(error,
+                          "Check the path, and grant it in the Vault policy of sluice's role.");
     }
     const struct value *data = value_get(&response.body, "data");
     struct text type = text_of(value_as_string(value_get(data, "type")));

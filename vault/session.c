@@ -8,7 +8,6 @@
 #include "vault/reference.h"
 #include "vault/ticker.h"
 
-#define DEFAULT_JWT_FILE "/var/run/secrets/kubernetes.io/serviceaccount/token"
 #define TICK_MS 250
 /* Vault locks an AppRole after five wrong logins, and forgets them after 15 quiet minutes. */
 #define APPROLE_HOLD_NS (NS_PER_SECOND * 16 * 60)
@@ -94,14 +93,14 @@ static const char *read_proof(const struct vault_auth_settings *auth, struct are
 {
     const char *file = auth->method == VAULT_AUTH_TOKEN     ? auth->token_file
                        : auth->method == VAULT_AUTH_APPROLE ? auth->secret_id_file
-                       : auth->jwt_file                     ? auth->jwt_file
-                                                            : DEFAULT_JWT_FILE;
+                                                            : auth->jwt_file;
     struct text proof = text_trim(text_of(auth->token));
     if (file != NULL && !secret_file_read(arena, file, &proof, error))
         return NULL;
     if (text_trim(proof).length == 0) {
         error_set(error, ERROR_CREDENTIALS_UNAVAILABLE, "sluice has no Vault token.");
-        error_hint(error, "Set VAULT_TOKEN or vault.auth.token_file, or another vault.auth.method.");
+        error_hint(error,
+                   "Set VAULT_TOKEN or vault.auth.token_file, or another vault.auth.method.");
         return NULL;
     }
     const char *copy = arena_copy(arena, text_trim(proof));
@@ -244,9 +243,9 @@ static void settle(struct session *session, const struct attempt *attempt,
     session->backoff.longest_ms = vault_refused(&attempt->response) ? 15000 : 2000;
     bool counts_toward_lockout = session->auth->method == VAULT_AUTH_APPROLE &&
                                  attempt->was_login && attempt->response.status == 400;
-    session->retry_ns = now_ns + (counts_toward_lockout
-                                      ? APPROLE_HOLD_NS
-                                      : backoff_next_ms(&session->backoff) * NS_PER_MS);
+    session->retry_ns =
+        now_ns +
+        (counts_toward_lockout ? APPROLE_HOLD_NS : backoff_next_ms(&session->backoff) * NS_PER_MS);
 }
 
 static bool is_usable(const struct session *session)
@@ -256,7 +255,8 @@ static bool is_usable(const struct session *session)
                                             clock_now_ns() < session->token.lifetime.ends_ns);
 }
 
-/* Does whatever is due. Called with the lock held and nobody busy; lets go of the lock meanwhile. */
+/* Does whatever is due. Called with the lock held and nobody busy; lets go of the lock meanwhile.
+ */
 static void tend(struct session *session)
 {
     int64_t now_ns = clock_now_ns();
@@ -302,6 +302,15 @@ bool session_keep_alive(struct session *session, struct error *error)
     bool is_running = session->ticker != NULL;
     pthread_mutex_unlock(&session->lock);
     return is_running;
+}
+
+bool session_cannot_last(struct session *session)
+{
+    pthread_mutex_lock(&session->lock);
+    const struct lifetime *lifetime = &session->token.lifetime;
+    bool ends = lifetime->is_final && lifetime->ends_ns != NEVER_NS;
+    pthread_mutex_unlock(&session->lock);
+    return ends && session->auth->method == VAULT_AUTH_TOKEN && session->auth->token_file == NULL;
 }
 
 struct token_term session_term(struct session *session)

@@ -16,6 +16,8 @@ void session_destroy(struct session *session);
 bool session_keep_alive(struct session *session, struct error *error);
 /* Makes sure that there is a token. */
 bool session_log_in(struct session *session, struct arena *arena, struct error *error);
+/* Whether the token ends, and there is no way to another. */
+bool session_cannot_last(struct session *session);
 struct token_term session_term(struct session *session);
 
 /* transport_send with the token. If Vault no longer knows the token, once more with a new one. */

@@ -43,12 +43,17 @@ bool vault_keep_alive(struct vault *vault, struct error *error)
     return session_keep_alive(vault->session, error);
 }
 
-const char *vault_inspect(struct vault *vault, struct arena *arena, struct error *error)
+const char *vault_inspect(struct vault *vault, struct arena *arena, struct name_list *warnings,
+                          struct error *error)
 {
     struct vault_request request = { "GET", "sys/seal-status", .is_for_root = true };
     struct vault_response response;
     if (!session_log_in(vault->session, arena, error))
         return NULL;
+    if (session_cannot_last(vault->session))
+        name_list_add(arena, warnings,
+                      "The token expires and cannot be renewed. Use a periodic token, a "
+                      "token_file that an agent rewrites, AppRole or Kubernetes.");
     transport_send(vault->transport, arena, NULL, &request, &response, error);
     const char *version = value_as_string(value_get(&response.body, "version"));
     const char *server = version ? arena_printf(arena, "Vault %s", version) : NULL;

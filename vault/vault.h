@@ -44,6 +44,7 @@ struct vault_counts vault_counts(struct vault *vault);
 bool vault_keep_alive(struct vault *vault, struct error *error);
 
 /* For `sluice check`: logs in, and names the server, such as "Vault 1.17.2". */
-const char *vault_inspect(struct vault *vault, struct arena *arena, struct error *error);
+const char *vault_inspect(struct vault *vault, struct arena *arena, struct name_list *warnings,
+                          struct error *error);
 
 #endif

@@ -134,18 +134,6 @@ static bool may_complain(struct policy_keeper *keeper, int64_t now_ns)
     return true;
 }
 
-static bool read_source(const struct policy_keeper *keeper, struct arena *arena,
-                        struct stored_policy *stored, struct error *error)
-{
-    if (!policy_store_read(keeper->links, arena, stored, error))
-        return false;
-    if (stored->exists || keeper->kind != STORE_FILE)
-        return true;
-    error_set(error, ERROR_BAD_CONFIG, "The policy file %s does not exist.",
-              keeper->links->config->policy);
-    return error_hint(error, "`sluice db add` creates it; or correct `policy` in sluice.yaml.");
-}
-
 /* What one look at the source showed. */
 struct finding {
     bool is_seen;      /* the source was reached, and what it holds has been judged */
@@ -159,7 +147,7 @@ static struct finding poll_vault(struct policy_keeper *keeper, struct arena *are
     struct stored_policy stored;
     struct error error;
     keeper->polled_ns = now_ns;
-    if (!read_source(keeper, arena, &stored, &error)) {
+    if (!policy_store_read_existing(keeper->links, arena, &stored, &error)) {
         if (may_complain(keeper, now_ns))
             log_error("policy_unreadable", "%s %s", error.message, error.hint);
         return (struct finding){ 0 };
@@ -184,7 +172,7 @@ static void read_changed_file(struct policy_keeper *keeper, struct arena *arena,
 {
     struct stored_policy stored;
     struct error error;
-    bool is_read = read_source(keeper, arena, &stored, &error);
+    bool is_read = policy_store_read_existing(keeper->links, arena, &stored, &error);
     if (!file_marks_are_equal(keeper->mark, policy_store_mark(keeper->links->config)))
         return;
     if (is_read && judge(keeper, stored.text, only_version)) {
@@ -290,7 +278,7 @@ static bool load_first(struct policy_keeper *keeper, struct error *error)
     struct policy *policy = NULL;
     if (arena == NULL)
         return error_out_of_memory(error);
-    if (read_source(keeper, arena, &stored, error) &&
+    if (policy_store_read_existing(keeper->links, arena, &stored, error) &&
         (policy = policy_store_parse(keeper->links->config, stored.text, NULL, error)) != NULL) {
         digest_sha256(stored.text, &keeper->judged);
         keeper->mark = stored.mark;

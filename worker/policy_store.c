@@ -87,6 +87,17 @@ bool policy_store_read(const struct links *links, struct arena *arena, struct st
     return true;
 }
 
+bool policy_store_read_existing(const struct links *links, struct arena *arena,
+                                struct stored_policy *stored, struct error *error)
+{
+    if (!policy_store_read(links, arena, stored, error))
+        return false;
+    if (stored->exists || policy_store_kind(links->config) != STORE_FILE)
+        return true;
+    error_set(error, ERROR_BAD_CONFIG, "The policy file %s does not exist.", links->config->policy);
+    return error_hint(error, "`sluice db add` creates it; or correct `policy` in sluice.yaml.");
+}
+
 struct policy *policy_store_parse(const struct config *config, struct text text, const char *name,
                                   struct error *error)
 {

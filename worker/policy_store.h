@@ -32,6 +32,9 @@ bool file_marks_are_equal(struct file_mark a, struct file_mark b);
 /* A policy that does not exist is no failure, and has an empty text. */
 bool policy_store_read(const struct links *links, struct arena *arena, struct stored_policy *stored,
                        struct error *error);
+/* As workers read it: a file must exist, as a wrong path is likelier than a wish for no policy. */
+bool policy_store_read_existing(const struct links *links, struct arena *arena,
+                                struct stored_policy *stored, struct error *error);
 /* policy_parse, with the store's name and directory. `name` may stand in for the first. */
 struct policy *policy_store_parse(const struct config *config, struct text text, const char *name,
                                   struct error *error);

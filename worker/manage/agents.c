@@ -161,7 +161,10 @@ static bool edit_detachment(struct errand *errand, const struct policy *before,
     if (agent_grant(agent, errand->key) == NULL)
         return error_set(error, ERROR_NOT_FOUND, "%s is not attached to %s.", errand->key,
                          agent->name);
-    value_remove(value_get(entry_of(errand, document), "databases"), errand->key);
+    struct value *entry = entry_of(errand, document);
+    value_remove(value_get(entry, "databases"), errand->key);
+    if (agent->version > 0) /* it may have been known only from that grant */
+        value_set(errand->arena, entry, "version", value_number(errand->arena, agent->version));
     return true;
 }
 

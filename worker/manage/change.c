@@ -40,8 +40,9 @@ void document_merge(struct arena *arena, struct value *entry, const struct value
 {
     for (size_t i = 0; entry != NULL && i < settings->count; i++) {
         const struct member *setting = &settings->members[i];
-        /* A null for what is not there goes in, so that a mistyped name is refused. */
-        if (setting->value.kind != VALUE_NULL || !value_remove(entry, setting->key.data))
+        if (setting->value.kind == VALUE_NULL)
+            value_remove(entry, setting->key.data);
+        else
             value_set(arena, entry, setting->key.data, value_copy(arena, &setting->value));
     }
 }
@@ -67,7 +68,8 @@ static void put_format_first(struct arena *arena, struct value *document)
 
 struct policy *change_parse_draft(struct errand *errand, struct text text, struct error *error)
 {
-    struct policy *policy = policy_store_parse(errand->manager->links->config, text, DRAFT_NAME, error);
+    struct policy *policy =
+        policy_store_parse(errand->manager->links->config, text, DRAFT_NAME, error);
     if (policy != NULL || error->code != ERROR_BAD_CONFIG)
         return policy;
     /* The line is one of a text that nobody has seen. */
@@ -99,7 +101,8 @@ static bool draft(struct errand *errand, const struct change *change, struct rev
     struct value current;
     if (!yaml_decode(arena, base, DRAFT_NAME, &current, error))
         return false;
-    struct value wanted = current.kind == VALUE_OBJECT ? value_copy(arena, &current) : value_object();
+    struct value wanted =
+        current.kind == VALUE_OBJECT ? value_copy(arena, &current) : value_object();
     if (!change->edit(errand, revision->before, &wanted, change->context, error))
         return false;
     if (change->replaces_all || !value_equals(&current, &wanted))
@@ -120,7 +123,8 @@ static bool revise(struct errand *errand, const struct change *change, struct re
     for (;;) {
         if ((revision->arena = arena_create(ARENA_UNBOUNDED)) == NULL)
             return error_out_of_memory(error);
-        if (!read_before(errand, change, revision, error) || !draft(errand, change, revision, error))
+        if (!read_before(errand, change, revision, error) ||
+            !draft(errand, change, revision, error))
             return false;
         if (change->is_dry_run || text_equals(revision->text, revision->stored.text))
             return true;

@@ -185,7 +185,8 @@ static bool edit_removal(struct errand *errand, const struct policy *before, str
 
 bool database_remove(struct errand *errand, struct error *error)
 {
-    struct policy *after = change_policy(errand, &(struct change){ "db remove", edit_removal }, error);
+    struct policy *after =
+        change_policy(errand, &(struct change){ "db remove", edit_removal }, error);
     if (after == NULL)
         return false;
     policy_release(after);

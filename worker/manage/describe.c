@@ -14,9 +14,8 @@ struct name_list describe_agents_of(struct arena *arena, const struct policy *po
     for (size_t i = 0; i < policy->agent_count; i++) {
         const struct agent_policy *agent = &policy->agents[i];
         for (size_t j = 0; j < agent->grant_count; j++) {
-            const char *name = strcmp(agent->grants[j].key, key) == 0
-                                   ? arena_strdup(arena, agent->name)
-                                   : NULL;
+            const char *name =
+                strcmp(agent->grants[j].key, key) == 0 ? arena_strdup(arena, agent->name) : NULL;
             if (name != NULL)
                 name_list_add(arena, &names, name);
         }
@@ -33,7 +32,8 @@ static struct value settings_of(struct arena *arena, const struct database_polic
     value_put_string(arena, &shown, "key", database->key);
     value_put_string(arena, &shown, "name", database->name);
     value_put_string(arena, &shown, "engine", engine_names[database->engine]);
-    value_put_string(arena, &shown, "kept_in", login_sources[reference_split(database->login, NULL)]);
+    value_put_string(arena, &shown, "kept_in",
+                     login_sources[reference_split(database->login, NULL)]);
     value_put(arena, &shown, "ai_queries", value_bool(database->ai_queries));
     value_put(arena, &shown, "adhoc_sql", value_bool(database->adhoc_sql));
     value_put(arena, &shown, "writable", value_bool(database->writable));
@@ -42,10 +42,11 @@ static struct value settings_of(struct arena *arena, const struct database_polic
     value_put(arena, &shown, "max_rows", value_number(arena, database->max_rows));
     value_put(arena, &shown, "max_bytes", value_number(arena, database->max_bytes));
     bool is_whole = database->timeout_ms % MS_PER_SECOND == 0;
-    value_put_string(arena, &shown, "timeout",
-                     arena_printf(arena, "%lld%s",
-                                  (long long)(database->timeout_ms / (is_whole ? MS_PER_SECOND : 1)),
-                                  is_whole ? "s" : "ms"));
+    value_put_string(
+        arena, &shown, "timeout",
+        arena_printf(arena, "%lld%s",
+                     (long long)(database->timeout_ms / (is_whole ? MS_PER_SECOND : 1)),
+                     is_whole ? "s" : "ms"));
     value_put(arena, &shown, "pool_size", value_number(arena, database->pool_size));
     return shown;
 }

@@ -35,7 +35,8 @@ static void compare(struct arena *arena, struct value *changes, const char *path
 {
     if (path == NULL || value_equals(before, after))
         return;
-    /* A missing section counts as an empty one, so that each database or agent gets its own line. */
+    /* A missing section counts as an empty one, so that each database or agent gets its own line.
+     */
     bool is_section = depth < 2;
     if ((value_is(before, VALUE_OBJECT) || (is_section && !is_set(before))) &&
         (value_is(after, VALUE_OBJECT) || (is_section && !is_set(after)))) {

@@ -7,8 +7,6 @@
 #include "worker/manage/describe.h"
 #include "worker/policy_store.h"
 
-#define DEFAULT_LOGIN_PATH "secret/sluice/db"
-
 struct candidate {
     const char *key;
     struct value entry; /* for the policy */
@@ -25,7 +23,9 @@ static bool blame_input(struct error *error)
 
 static bool is_login_field(struct text key)
 {
-    static const char *const names[] = { "url", "host", "port", "database", "username", "password" };
+    static const char *const names[] = {
+        "url", "host", "port", "database", "username", "password"
+    };
     return name_list_has((struct name_list){ (const char **)names, ARRAY_LENGTH(names) }, key.data);
 }
 
@@ -61,7 +61,8 @@ static bool read_given_login(struct errand *errand, struct candidate *candidate,
 {
     struct text engine = text_of(value_as_string(value_get(&candidate->entry, "engine")));
     struct endpoint *endpoint = &candidate->endpoint;
-    while (engine_names[endpoint->engine] && !text_is_folded(engine, engine_names[endpoint->engine]))
+    while (engine_names[endpoint->engine] &&
+           !text_is_folded(engine, engine_names[endpoint->engine]))
         endpoint->engine++;
     if (endpoint->engine == ENGINE_KIND_COUNT)
         return error_set(error, ERROR_USAGE,
@@ -79,12 +80,14 @@ static bool read_given_login(struct errand *errand, struct candidate *candidate,
 static bool read_candidate(struct errand *errand, struct candidate *candidate, struct error *error)
 {
     struct arena *arena = errand->arena;
-    *candidate = (struct candidate){ errand->key ? errand->key : "database", value_object(),
+    *candidate = (struct candidate){ errand->key ? errand->key : "database",
+                                     value_object(),
                                      { value_object() } };
     bool has_reference = value_as_string(value_get(&errand->input, "login")) != NULL;
     for (size_t i = 0; i < errand->input.count; i++) {
         const struct member *member = &errand->input.members[i];
-        bool is_given = is_login_field(member->key) && !(has_reference && text_is(member->key, "url"));
+        bool is_given =
+            is_login_field(member->key) && !(has_reference && text_is(member->key, "url"));
         if (member->value.kind != VALUE_NULL)
             value_put_text(arena, is_given ? &candidate->given.fields : &candidate->entry,
                            member->key, member->value);
@@ -190,7 +193,7 @@ static const char *put_in_vault(struct errand *errand, const struct value *field
     const struct links *links = errand->manager->links;
     const char *folder = links->config->vault.login_path;
     reference_split(folder, &folder);
-    struct text bare = text_of(folder ? folder : DEFAULT_LOGIN_PATH);
+    struct text bare = text_of(folder);
     bare.length -= text_ends_with(bare, "/");
     for (int tries = 0; tries < 3; tries++) {
         struct uuid suffix = uuid_random();
@@ -214,14 +217,16 @@ static bool keep_without_vault(struct errand *errand, struct candidate *candidat
     const struct value *url = value_get(&candidate->given.fields, "url");
     if (errand->login_origin != NULL) {
         value_put_string(errand->arena, &candidate->entry, "login", errand->login_origin);
-        errand_warn(errand, "There is no Vault, so the policy names %s. Each worker needs that too.",
+        errand_warn(errand,
+                    "There is no Vault, so the policy names %s. Each worker needs that too.",
                     errand->login_origin);
     } else if (url != NULL && candidate->endpoint.password == NULL &&
                candidate->given.fields.count == 1) {
         value_put(errand->arena, &candidate->entry, "url", *url);
     } else {
-        error_set(error, ERROR_USAGE,
-                  "The login works, but there is no Vault to keep it, and a policy holds no secret.");
+        error_set(
+            error, ERROR_USAGE,
+            "The login works, but there is no Vault to keep it, and a policy holds no secret.");
         return error_hint(error, "Put it in a variable and use --url-env NAME, or in a file and "
                                  "give login=file:PATH, or set vault.address.");
     }

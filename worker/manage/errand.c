@@ -24,8 +24,7 @@ void manager_start(struct manager *manager, struct links *links, struct arena *a
 
 void manager_stop(struct manager *manager)
 {
-    if (manager->chain != NULL)
-        audit_chain_destroy(manager->chain);
+    audit_chain_destroy(manager->chain);
     pthread_mutex_destroy(&manager->lock);
 }
 
@@ -149,19 +148,30 @@ static bool send_record(void *context, const struct value *fields)
     return audit_append_event(sender->chain, sender->queue, "policy", fields, sender->error);
 }
 
+/* A record that failed may or may not be in the topic, so its chain ends there. */
+static struct audit_chain *start_chain(struct manager *manager, struct error *error)
+{
+    struct links renamed = *manager->links;
+    if (manager->chain_count++ > 0) {
+        snprintf(manager->chain_name, sizeof manager->chain_name, "%s-%u", renamed.name,
+                 manager->chain_count);
+        renamed.name = manager->chain_name;
+    }
+    return audit_chain_create(&renamed, error);
+}
+
 bool errand_audit(struct errand *errand, const struct value *fields, struct error *error)
 {
     struct manager *manager = errand->manager;
     pthread_mutex_lock(&manager->lock);
     struct queue *queue = links_queue(manager->links, error);
     if (queue != NULL && manager->chain == NULL)
-        manager->chain = audit_chain_create(manager->links, error);
+        manager->chain = start_chain(manager, error);
     struct sender sender = { manager->chain, queue, error };
     bool is_sent = queue != NULL && manager->chain != NULL &&
                    policy_spool_drain(manager->links->config, send_record, &sender) &&
                    send_record(&sender, fields);
-    if (!is_sent && manager->chain != NULL && queue != NULL) {
-        /* The chain may now lack a record, so the next one starts a chain of its own. */
+    if (!is_sent) {
         audit_chain_destroy(manager->chain);
         manager->chain = NULL;
     }

@@ -3,8 +3,8 @@
 #define SLUICE_WORKER_MANAGE_PROBE_H
 
 #include "policy/visibility.h"
-#include "worker/target.h"
 #include "worker/links.h"
+#include "worker/target.h"
 
 /* Fetches the database's login into the arena, unless it has none: then *login is NULL. */
 bool probe_fetch_login(const struct links *links, struct arena *arena,
@@ -18,7 +18,8 @@ struct visibility *probe_with_login(const struct config *config,
 struct visibility *probe_database(const struct links *links, struct arena *arena,
                                   const struct database_policy *database, struct error *error);
 
-/* Adds a sentence for a superuser's login, and for each mask or table entry that matches nothing. */
+/* Adds a sentence for a superuser's login, and for each mask or table entry that matches nothing.
+ */
 void probe_add_warnings(struct arena *arena, const struct visibility *visibility,
                         struct name_list *warnings);
 
