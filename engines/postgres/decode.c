@@ -128,32 +128,6 @@ static struct text decode_interval(struct arena *arena, struct text text)
     return buffer_text(&out);
 }
 
-static struct value decode_scalar(struct arena *arena, const struct pg_type *type, char *text,
-                                  size_t length)
-{
-    struct text whole = { text, length };
-    switch (type->form) {
-    case FORM_INTEGER:
-        return value_of(VALUE_INTEGER, whole);
-    case FORM_FLOAT:
-        return value_of(VALUE_FLOAT, whole);
-    case FORM_BOOLEAN:
-        return value_bool(length > 0 && text[0] == 't');
-    case FORM_MONEY:
-        return value_of(VALUE_STRING, decode_money(arena, whole, (size_t)type->money_scale));
-    case FORM_TIMESTAMP:
-        return value_of(VALUE_STRING, decode_timestamp(text, length));
-    case FORM_INTERVAL:
-        return value_of(VALUE_STRING, decode_interval(arena, whole));
-    case FORM_BINARY:
-        return value_of(VALUE_BINARY, decode_hex(text, length));
-    case FORM_JSON:
-        return value_of(VALUE_JSON, whole);
-    default:
-        return value_of(VALUE_STRING, whole);
-    }
-}
-
 struct array_reader {
     struct arena *arena;
     const struct pg_type *type;
@@ -161,7 +135,7 @@ struct array_reader {
     char *end;
 };
 
-static struct value read_quoted_element(struct array_reader *reader)
+static void read_quoted_element(struct array_reader *reader, struct value *item)
 {
     char *start = ++reader->at;
     char *out = start;
@@ -171,18 +145,17 @@ static struct value read_quoted_element(struct array_reader *reader)
         *out++ = *reader->at++;
     }
     reader->at += reader->at < reader->end;
-    return pg_decode(reader->arena, reader->type->element, start, (size_t)(out - start));
+    pg_decode(reader->arena, reader->type->element, start, (size_t)(out - start), item);
 }
 
-static struct value read_bare_element(struct array_reader *reader)
+static void read_bare_element(struct array_reader *reader, struct value *item)
 {
     char *start = reader->at;
     while (reader->at < reader->end && *reader->at != reader->type->delimiter && *reader->at != '}')
         reader->at++;
     size_t length = (size_t)(reader->at - start);
-    if (text_is((struct text){ start, length }, "NULL"))
-        return value_null();
-    return pg_decode(reader->arena, reader->type->element, start, length);
+    if (!text_is((struct text){ start, length }, "NULL"))
+        pg_decode(reader->arena, reader->type->element, start, length, item);
 }
 
 static struct value read_array(struct array_reader *reader, int dimension)
@@ -190,11 +163,13 @@ static struct value read_array(struct array_reader *reader, int dimension)
     struct value array = value_array();
     reader->at++;
     while (reader->at < reader->end && *reader->at != '}' && !arena_is_exhausted(reader->arena)) {
-        struct value item;
+        struct value item = value_null();
         if (*reader->at == '{' && dimension < MAX_ARRAY_DIMENSIONS)
             item = read_array(reader, dimension + 1);
+        else if (*reader->at == '"')
+            read_quoted_element(reader, &item);
         else
-            item = *reader->at == '"' ? read_quoted_element(reader) : read_bare_element(reader);
+            read_bare_element(reader, &item);
         value_append(reader->arena, &array, item);
         reader->at += reader->at < reader->end && *reader->at == reader->type->delimiter;
     }
@@ -202,11 +177,38 @@ static struct value read_array(struct array_reader *reader, int dimension)
     return array;
 }
 
-struct value pg_decode(struct arena *arena, const struct pg_type *type, char *text, size_t length)
+void pg_decode(struct arena *arena, const struct pg_type *type, char *text, size_t length,
+               struct value *value)
 {
+    static const enum value_kind kinds[] = {
+        [FORM_TEXT] = VALUE_STRING,     [FORM_INTEGER] = VALUE_INTEGER, [FORM_FLOAT] = VALUE_FLOAT,
+        [FORM_BOOLEAN] = VALUE_BOOL,    [FORM_MONEY] = VALUE_STRING,    [FORM_TIMESTAMP] = VALUE_STRING,
+        [FORM_INTERVAL] = VALUE_STRING, [FORM_BINARY] = VALUE_BINARY,   [FORM_JSON] = VALUE_JSON,
+    };
     /* Bounds other than the usual ones come first: [0:2]={7,8,9}. */
     char *brace = type->element != NULL ? memchr(text, '{', length) : NULL;
-    if (brace == NULL)
-        return decode_scalar(arena, type, text, length);
-    return read_array(&(struct array_reader){ arena, type, brace, text + length }, 1);
+    if (brace != NULL) {
+        *value = read_array(&(struct array_reader){ arena, type, brace, text + length }, 1);
+        return;
+    }
+    value->kind = kinds[type->form];
+    switch (type->form) {
+    case FORM_BOOLEAN:
+        value->boolean = length > 0 && text[0] == 't';
+        break;
+    case FORM_MONEY:
+        value->text = decode_money(arena, (struct text){ text, length }, (size_t)type->money_scale);
+        break;
+    case FORM_TIMESTAMP:
+        value->text = decode_timestamp(text, length);
+        break;
+    case FORM_INTERVAL:
+        value->text = decode_interval(arena, (struct text){ text, length });
+        break;
+    case FORM_BINARY:
+        value->text = decode_hex(text, length);
+        break;
+    default:
+        value->text = (struct text){ text, length };
+    }
 }

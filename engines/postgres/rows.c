@@ -78,10 +78,11 @@ static int64_t decode_row(struct receiver *receiver, const PGresult *result)
     for (int i = 0; i < (int)receiver->column_count; i++) {
         int length = PQgetlength(result, 0, i);
         bytes += length;
-        receiver->values[i] = length == 0 && PQgetisnull(result, 0, i)
-                                  ? value_null()
-                                  : pg_decode(receiver->session->scratch, &receiver->types[i],
-                                              PQgetvalue(result, 0, i), (size_t)length);
+        if (length == 0 && PQgetisnull(result, 0, i))
+            receiver->values[i].kind = VALUE_NULL;
+        else
+            pg_decode(receiver->session->scratch, &receiver->types[i], PQgetvalue(result, 0, i),
+                      (size_t)length, &receiver->values[i]);
     }
     return bytes;
 }
