@@ -181,9 +181,11 @@ void pg_decode(struct arena *arena, const struct pg_type *type, char *text, size
                struct value *value)
 {
     static const enum value_kind kinds[] = {
-        [FORM_TEXT] = VALUE_STRING,     [FORM_INTEGER] = VALUE_INTEGER, [FORM_FLOAT] = VALUE_FLOAT,
-        [FORM_BOOLEAN] = VALUE_BOOL,    [FORM_MONEY] = VALUE_STRING,    [FORM_TIMESTAMP] = VALUE_STRING,
-        [FORM_INTERVAL] = VALUE_STRING, [FORM_BINARY] = VALUE_BINARY,   [FORM_JSON] = VALUE_JSON,
+        [FORM_TEXT] = VALUE_STRING,     [FORM_INTEGER] = VALUE_INTEGER,
+        [FORM_FLOAT] = VALUE_FLOAT,     [FORM_BOOLEAN] = VALUE_BOOL,
+        [FORM_MONEY] = VALUE_STRING,    [FORM_TIMESTAMP] = VALUE_STRING,
+        [FORM_INTERVAL] = VALUE_STRING, [FORM_BINARY] = VALUE_BINARY,
+        [FORM_JSON] = VALUE_JSON,
     };
     /* Bounds other than the usual ones come first: [0:2]={7,8,9}. */
     char *brace = type->element != NULL ? memchr(text, '{', length) : NULL;

@@ -51,7 +51,8 @@ struct pg_type {
 enum pg_form pg_form_of(unsigned oid);
 
 /* May rewrite the text in place. The value points into it or into the arena. */
-void pg_decode(struct arena *arena, const struct pg_type *type, char *text, size_t length, struct value *value);
+void pg_decode(struct arena *arena, const struct pg_type *type, char *text, size_t length,
+               struct value *value);
 
 /* The parameter as the server reads that type: raw bytes if *is_binary, else NUL-terminated text.
  * NULL data stands for NULL. */
