@@ -2,33 +2,20 @@
 #ifndef SLUICE_WORKER_TOOLS_MONGODB_H
 #define SLUICE_WORKER_TOOLS_MONGODB_H
 
-#include "worker/tools/call.h"
+#include "policy/mongo/guard.h"
+#include "worker/tools/selection.h"
 
-/* Arguments: collection; filter and projection (ARGUMENT_OBJECT); sort (ARGUMENT_ANY); limit,
- * skip, countOnly. */
-bool mongodb_tool_find(struct call *call, struct error *error);
-/* collection; pipeline (ARGUMENT_DOCUMENTS). */
-bool mongodb_tool_aggregate(struct call *call, struct error *error);
-/* collection; operation (one of mongodb_write_operations); filter (ARGUMENT_OBJECT); document and
- * update (ARGUMENT_DOCUMENTS); dryRun. */
-bool mongodb_tool_modify(struct call *call, struct error *error);
+#define DB_QUERY_DEFAULT_ROWS 50
+#define DB_QUERY_MAX_ROWS 1000
+
+/* Sets the trail's statement and tables. `max_rows` is a further cap on a read, or 0. */
+bool mongodb_run(struct call *call, const struct mongo_request *request, int64_t max_rows,
+                 struct error *error);
+
 /* db_query on MongoDB, whole: `query` is a string; 50 documents by default, 1,000 at most. */
 bool mongodb_tool_db_query(struct call *call, struct error *error);
-
-/* "insertOne" to "deleteMany", ending with NULL. */
-extern const char *const mongodb_write_operations[];
-
-enum collection_action {
-    COLLECTION_READ,
-    COLLECTION_COUNT,
-    COLLECTION_CREATE,
-    COLLECTION_UPDATE,
-    COLLECTION_DELETE,
-};
-
-/* A generated tool on a table of the visible catalog. It reads `where`, `columns`, `orderBy`,
- * `limit`, `offset` and `values` from the call, checks them, and sets the trail. */
-bool mongodb_tool_generated(struct call *call, const struct catalog_table *collection,
-                            enum collection_action action, struct error *error);
+/* A generated tool. It reads `limit` and `offset` from the call. */
+bool mongodb_tool_generated(struct call *call, const struct selection *selection,
+                            struct error *error);
 
 #endif
