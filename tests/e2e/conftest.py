@@ -4,8 +4,9 @@ import contextlib
 
 import pytest
 
-from harness import Deployment, Proxy, shared
-from harness.registry import SERVERS, close_shared
+from harness import shared
+from harness.registry import close_shared
+from harness.side_by_side import World, scenarios  # noqa: F401
 
 
 def pytest_addoption(parser):
@@ -36,35 +37,15 @@ def _scoped_fixtures(scope, prefix):
         with contextlib.ExitStack() as stack:
             yield stack
 
-    def factory(name, make):
+    def factory(name):
         @pytest.fixture(scope=scope, name=prefix + name)
         def fixture(request):
             # One stack for all, so that a worker stops before the servers made ahead of it.
-            stack = request.getfixturevalue(f"{prefix}cleanup")
-            return lambda *arguments, **options: make(stack, *arguments, **options)
+            return getattr(World(request.getfixturevalue(f"{prefix}cleanup")), name)
 
         return fixture
 
-    return (
-        cleanup,
-        factory("sluice", _deployment),
-        factory("private", _private_server),
-        factory("proxy", lambda stack, port: stack.enter_context(Proxy(port))),
-    )
-
-
-def _deployment(stack, databases=None, workers=1, **options):
-    deployment = Deployment(databases, **options)
-    stack.callback(deployment.close)
-    for worker in [deployment.start_worker(wait=False) for _ in range(workers)]:
-        worker.wait_ready()
-    return deployment
-
-
-def _private_server(stack, kind, **options):
-    server = SERVERS[kind](**options)
-    stack.callback(server.close)
-    return server.start()
+    return cleanup, factory("sluice"), factory("private"), factory("proxy")
 
 
 cleanup, sluice, private, proxy = _scoped_fixtures("function", "")

@@ -10,5 +10,6 @@ from .programs import BINARY, CACHE, NODE_MODULES, ROOT, corpus, missing, node, 
 from .proxy import Proxy
 from .registry import ALL_KINDS, BROKERS, SQL_KINDS, database, kinds, shared
 from .server import Server
+from .side_by_side import side_by_side
 from .tls import Authority, authority
 from .vault import Vault

@@ -1,5 +1,7 @@
 """The servers that a session's tests share. Each starts when a test first asks for it."""
 
+import threading
+
 import pytest
 
 from . import sqlserver
@@ -23,12 +25,14 @@ SERVERS = {
 OTHER_VERSIONS = {"postgres18", "mysql"}
 
 _running = {}
+_starting = {}
 
 
 def shared(kind):
     """The session's server of this kind. A test that disturbs a server takes a private one."""
-    if kind not in _running:
-        _running[kind] = SERVERS[kind]().start()
+    with _starting.setdefault(kind, threading.Lock()):
+        if kind not in _running:
+            _running[kind] = SERVERS[kind]().start()
     return _running[kind]
 
 
