@@ -26,8 +26,8 @@ static void add_dialects(struct buffer *out, const struct policy *policy, const 
     }
 }
 
-static struct value description_of(struct arena *arena, const struct policy *policy,
-                                   const struct offer *offer)
+struct value definition_summary(struct arena *arena, const struct policy *policy,
+                                const struct offer *offer)
 {
     const struct tool *tool = offer->tool;
     struct buffer out = { .arena = arena };
@@ -70,7 +70,7 @@ struct value definition_of(struct arena *arena, const struct policy *policy,
                                                [DEFINITION_ANTHROPIC] = "input_schema" };
     struct value definition = value_object();
     value_put_string(arena, &definition, "name", offer->name);
-    value_put(arena, &definition, "description", description_of(arena, policy, offer));
+    value_put(arena, &definition, "description", definition_summary(arena, policy, offer));
     value_put(arena, &definition, schema_keys[format], input_schema_of(arena, offer));
     if (format == DEFINITION_MCP)
         value_put(arena, &definition, "annotations", hints_of(arena, offer));

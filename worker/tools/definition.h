@@ -25,6 +25,9 @@ struct offer {
     const char *note; /* ends the description, or NULL */
 };
 
+/* Its `description`. */
+struct value definition_summary(struct arena *arena, const struct policy *policy,
+                                const struct offer *offer);
 struct value definition_of(struct arena *arena, const struct policy *policy,
                            const struct offer *offer, enum definition_format format);
 
