@@ -2,6 +2,7 @@
 
 #include <errmsg.h>
 #include <errno.h>
+#include <ma_pvio.h>
 #include <mysql/plugin_auth.h>
 #include <mysqld_error.h>
 #include <openssl/ssl.h>
@@ -9,11 +10,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* What the next header expects of its includer. */
-#define HAVE_TLS
-typedef unsigned char uchar;
-#include <ma_pvio.h>
 
 #include "base/clock.h"
 #include "engines/engine.h"
@@ -26,6 +22,13 @@ typedef unsigned char uchar;
 #define HASHING_PLUGINS                                                                            \
     "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519,parsec"
 #define PLUGINS_UNDER_TLS HASHING_PLUGINS ",mysql_clear_password," TLS_GATE
+
+/* How the driver's MARIADB_TLS starts. From 3.4 on, its header needs one that is not installed. */
+struct driver_tls {
+    void *data;
+    MARIADB_PVIO *channel;
+    SSL *ssl;
+};
 
 struct attempt {
     const struct endpoint_host *host;
@@ -90,7 +93,7 @@ static int pass_tls_gate(MYSQL_PLUGIN_VIO *channel, MYSQL *mysql)
     }
     if (channel->write_packet(channel, NULL, 0) != 0)
         return CR_ERROR;
-    SSL *tls = mysql->net.pvio->ctls->ssl;
+    SSL *tls = ((struct driver_tls *)mysql->net.pvio->ctls)->ssl;
     SSL_set_read_ahead(tls, 1); /* one system call for a record, not two */
     if (attempt.tls == TLS_VERIFY_FULL)
         attempt.refusal = certificate_fault(tls, attempt.host->name);
