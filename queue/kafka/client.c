@@ -292,12 +292,12 @@ bool feed_open(struct feed *feed, rd_kafka_t *client, const char *topic, struct 
 
 void feed_close(struct feed *feed)
 {
-    if (feed->client == NULL)
-        return;
-    rd_kafka_queue_destroy(feed->records);
+    if (feed->records != NULL)
+        rd_kafka_queue_destroy(feed->records);
     if (feed->topic != NULL)
         rd_kafka_topic_destroy(feed->topic);
-    rd_kafka_destroy_flags(feed->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    if (feed->client != NULL)
+        rd_kafka_destroy_flags(feed->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
     *feed = (struct feed){ 0 };
 }
 

@@ -122,7 +122,7 @@ static bool kafka_maintain(struct queue *queue, struct error *error)
 {
     struct kafka *kafka = queue->state;
     if (clock_now_ns() >= kafka->next_probe_ns || kafka->found_topics != ALL_TOPICS) {
-        if (!publisher_prepare(queue, error) || !topics_ensure(queue, ALL_TOPICS, error))
+        if (!topics_ensure(queue, ALL_TOPICS, error) || !publisher_prepare(queue, error))
             return false;
         kafka->next_probe_ns = clock_now_ns() + PROBE_EVERY_NS;
     }

@@ -11,6 +11,7 @@
 #define POLL_EVERY_NS NS_PER_SECOND
 /* How long running jobs get to finish before their partition moves and they run twice. */
 #define HANDOVER_WAIT_MS 1000
+#define GOODBYE_POLL_MS 10
 #define JOIN_GROUP_API_KEY 11
 
 static struct membership *membership_of(struct queue *queue)
@@ -269,13 +270,8 @@ static bool join(struct queue *queue, struct error *error)
     return fault == 0 || client_fail(queue, fault, error, "be subscribed to");
 }
 
-void membership_leave(struct queue *queue)
+static void forget_partitions(struct membership *membership)
 {
-    struct membership *membership = membership_of(queue);
-    if (membership->feed.client == NULL)
-        return;
-    rd_kafka_queue_cb_event_enable(membership->events, NULL, NULL);
-    rd_kafka_consumer_close(membership->feed.client);
     pthread_mutex_lock(&membership->lock);
     for (size_t i = 0; i < membership->tally_count; i++)
         drop_partition(membership, (int32_t)i);
@@ -284,9 +280,46 @@ void membership_leave(struct queue *queue)
     membership->tally_count = 0;
     pthread_mutex_unlock(&membership->lock);
     membership->is_committing = false;
+}
+
+static void destroy_client(struct membership *membership)
+{
     rd_kafka_queue_destroy(membership->events);
     rd_kafka_queue_destroy(membership->commits);
     feed_close(&membership->feed);
+}
+
+static void restart(struct membership *membership)
+{
+    rd_kafka_queue_cb_event_enable(membership->events, NULL, NULL);
+    rd_kafka_consumer_close(membership->feed.client);
+    forget_partitions(membership);
+    destroy_client(membership);
+}
+
+void membership_leave(struct queue *queue)
+{
+    struct membership *membership = membership_of(queue);
+    rd_kafka_t *client = membership->feed.client;
+    if (client == NULL)
+        return;
+    rd_kafka_queue_cb_event_enable(membership->events, NULL, NULL);
+    rd_kafka_queue_t *events = rd_kafka_queue_new(client);
+    rd_kafka_error_t *fault = rd_kafka_consumer_close_queue(client, events);
+    int64_t until_ns = clock_now_ns() + REQUEST_TIMEOUT_MS * NS_PER_MS;
+    while (fault == NULL && !rd_kafka_consumer_closed(client) && clock_now_ns() < until_ns)
+        rd_kafka_queue_poll_callback(events, GOODBYE_POLL_MS);
+    forget_partitions(membership);
+    if (fault == NULL && !rd_kafka_consumer_closed(client)) {
+        /* The broker is down, and destroying the client would wait a whole session timeout for it.
+         * The process is ending, so the client is only silenced. */
+        rd_kafka_set_log_level(client, 0);
+        membership->feed.client = NULL;
+    }
+    if (fault != NULL)
+        rd_kafka_error_destroy(fault);
+    rd_kafka_queue_destroy(events);
+    destroy_client(membership);
 }
 
 static void note_fault(struct membership *membership, const rd_kafka_message_t *event)
@@ -329,7 +362,7 @@ bool membership_serve(struct queue *queue, struct error *error)
         serve_events(membership);
     }
     if (membership->must_restart) {
-        membership_leave(queue);
+        restart(membership);
         return client_fail(queue, RD_KAFKA_RESP_ERR__FATAL, error, "keep this worker in its group");
     }
     if (now_ns >= membership->next_commit_ns && !membership->is_rebalancing &&

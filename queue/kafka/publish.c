@@ -112,16 +112,6 @@ static bool start(struct queue *queue, struct error *error)
     return publisher->client != NULL;
 }
 
-bool publisher_prepare(struct queue *queue, struct error *error)
-{
-    struct publisher *publisher = publisher_of(queue);
-    if (pthread_mutex_trylock(&publisher->lock) != 0)
-        return true;
-    bool started = start(queue, error);
-    pthread_mutex_unlock(&publisher->lock);
-    return started;
-}
-
 static struct destination *add_destination(struct publisher *publisher, struct text name)
 {
     struct destination *destination = ARENA_NEW(publisher->arena, struct destination);
@@ -162,6 +152,22 @@ static rd_kafka_resp_err_t find_destination(struct publisher *publisher, struct 
         destination->asked_ns = now_ns;
     }
     return destination->facts.fault;
+}
+
+bool publisher_prepare(struct queue *queue, struct error *error)
+{
+    struct publisher *publisher = publisher_of(queue);
+    if (pthread_mutex_trylock(&publisher->lock) != 0)
+        return true;
+    bool is_new = publisher->client == NULL;
+    bool started = start(queue, error);
+    if (started && is_new) {
+        struct destination *ignored = NULL;
+        publisher->wave++;
+        find_destination(publisher, text_of(queue->topics[TOPIC_AUDIT]), &ignored);
+    }
+    pthread_mutex_unlock(&publisher->lock);
+    return started;
 }
 
 static void produce(struct queue *queue, const struct record *record, uintptr_t tag)
