@@ -32,12 +32,13 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 pkg_check_modules(BASE REQUIRED IMPORTED_TARGET yajl yaml-0.1 libcrypto)
 pkg_check_modules(QUEUE REQUIRED IMPORTED_TARGET hiredis rdkafka libssl)
 pkg_check_modules(VAULT REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(ENGINES REQUIRED IMPORTED_TARGET libpq libmariadb sqlite3 libmongoc-1.0 libssl)
 pkg_check_modules(WORKER REQUIRED IMPORTED_TARGET libmicrohttpd)
+# msgpack-c's pkg-config file is broken on Debian 13.
+find_library(MSGPACK NAMES msgpack-c msgpackc REQUIRED)
 find_library(FREETDS sybdb REQUIRED)
 
 # A folder is a library. Its headers are found through a link of its own, which only the libraries
@@ -55,7 +56,7 @@ function(sluice_folder name)
   target_link_libraries(${name} PUBLIC ${ARG_USES} Threads::Threads PRIVATE ${ARG_LIBRARIES})
 endfunction()
 
-sluice_folder(base LIBRARIES PkgConfig::BASE PkgConfig::MSGPACK m)
+sluice_folder(base LIBRARIES PkgConfig::BASE ${MSGPACK} m)
 sluice_folder(queue USES base LIBRARIES PkgConfig::QUEUE)
 sluice_folder(policy USES base)
 sluice_folder(vault USES base LIBRARIES PkgConfig::VAULT)

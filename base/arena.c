@@ -93,6 +93,18 @@ bool arena_is_exhausted(const struct arena *arena)
     return arena->exhausted;
 }
 
+void arena_forgive(struct arena *arena)
+{
+    arena->exhausted = false;
+    if (__builtin_add_overflow(arena->limit, (size_t)4 << 20, &arena->limit))
+        arena->limit = ARENA_UNBOUNDED;
+}
+
+size_t arena_size(const struct arena *arena)
+{
+    return sizeof *arena + arena->taken;
+}
+
 static void *exhaust(struct arena *arena)
 {
     arena->exhausted = true;

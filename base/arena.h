@@ -15,6 +15,11 @@ void arena_reset(struct arena *arena);
 /* True once any allocation has failed. Whatever was built in the arena may then lack parts. */
 bool arena_is_exhausted(const struct arena *arena);
 
+/* Clears that, and allows a little more than the limit: enough to report the failure. */
+void arena_forgive(struct arena *arena);
+/* The bytes that it holds from the system. */
+size_t arena_size(const struct arena *arena);
+
 /* All of these return NULL on failure. Memory is zeroed. */
 void *arena_alloc(struct arena *arena, size_t size);
 void *arena_array(struct arena *arena, size_t count, size_t size);

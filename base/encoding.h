@@ -19,6 +19,9 @@ bool msgpack_decode(struct arena *arena, struct text input, struct value *value,
                     struct error *error);
 bool value_decode(struct arena *arena, enum encoding encoding, struct text input,
                   struct value *value, struct error *error);
+/* Leaves each nested container as null. */
+bool value_decode_top_level(struct arena *arena, enum encoding encoding, struct text input,
+                            struct value *value, struct error *error);
 /* For JSON that a database holds or sluice wrote: keys may repeat, and it may nest deeper. */
 bool json_decode_stored(struct arena *arena, struct text input, struct value *value,
                         struct error *error);
@@ -28,6 +31,8 @@ enum encoding encoding_of(struct text message);
 /* JSON comes out on one line. */
 void json_encode(struct buffer *out, const struct value *value);
 void json_encode_string(struct buffer *out, struct text string);
+/* The bytes that json_encode_string would add. */
+size_t json_string_size(struct text string);
 void msgpack_encode(struct buffer *out, const struct value *value);
 void value_encode(struct buffer *out, enum encoding encoding, const struct value *value);
 /* NUL-terminated; empty when memory ran out. */

@@ -89,7 +89,7 @@ static bool report_syntax(yajl_handle parser, size_t offset, struct error *error
 static bool parse(struct tree_builder *tree, struct text input, struct error *error)
 {
     yajl_handle parser = yajl_alloc(&callbacks, NULL, tree);
-    yajl_config(parser, yajl_dont_validate_strings, tree->is_stored);
+    yajl_config(parser, yajl_dont_validate_strings, tree->mode == TREE_STORED);
     yajl_status status = yajl_parse(parser, (const unsigned char *)input.data, input.length);
     size_t offset = yajl_get_bytes_consumed(parser);
     if (status == yajl_status_ok)
@@ -99,26 +99,12 @@ static bool parse(struct tree_builder *tree, struct text input, struct error *er
     return parsed;
 }
 
-static bool decode(struct arena *arena, struct text input, bool is_stored, struct value *value,
-                   struct error *error)
+bool tree_read_json(struct tree_builder *tree, struct text input, struct error *error)
 {
-    struct tree_builder tree;
-    tree_start(&tree, arena, value, is_stored);
-    if (!parse(&tree, text_without_bom(input), error) || !tree_finish(&tree, error))
+    if (!parse(tree, text_without_bom(input), error) || !tree_finish(tree, error))
         return false;
     if (!has_lone_surrogate(input))
         return true;
     error_set(error, ERROR_BAD_JOB, "A string holds half of a \\u surrogate pair.");
     return error_blame(error, CAUSE_OTHER, TEXT("\\u"));
-}
-
-bool json_decode(struct arena *arena, struct text input, struct value *value, struct error *error)
-{
-    return decode(arena, input, false, value, error);
-}
-
-bool json_decode_stored(struct arena *arena, struct text input, struct value *value,
-                        struct error *error)
-{
-    return decode(arena, input, true, value, error);
 }

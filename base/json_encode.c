@@ -5,6 +5,11 @@
 
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
+static const char escape_letters[] = {
+    ['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n',  ['\f'] = 'f',
+    ['\r'] = 'r', ['"'] = '"',  ['\\'] = '\\',
+};
+
 static bool is_plain(unsigned char c)
 {
     return c >= 0x20 && c < 0x80 && c != '"' && c != '\\';
@@ -36,18 +41,14 @@ static size_t copy_plain(char *out, struct text text)
 /* Adds the character that starts `text`, and returns how many bytes it took. */
 static size_t add_special(struct buffer *out, struct text text)
 {
-    static const char letters[] = {
-        ['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n',  ['\f'] = 'f',
-        ['\r'] = 'r', ['"'] = '"',  ['\\'] = '\\',
-    };
     unsigned char c = (unsigned char)text.data[0];
     if (c >= 0x80) {
         size_t length = utf8_character_length(text);
         buffer_add(out, length ? (struct text){ text.data, length } : TEXT("\xEF\xBF\xBD"));
         return length ? length : 1;
     }
-    if (letters[c] != '\0') {
-        buffer_add(out, (struct text){ (char[]){ '\\', letters[c] }, 2 });
+    if (escape_letters[c] != '\0') {
+        buffer_add(out, (struct text){ (char[]){ '\\', escape_letters[c] }, 2 });
     } else {
         buffer_add(out, TEXT("\\u00"));
         buffer_add_hex(out, (struct text){ text.data, 1 });
@@ -68,6 +69,24 @@ void json_encode_string(struct buffer *out, struct text string)
         string = text_after(string, taken);
         string = text_after(string, add_special(out, string));
     }
+}
+
+size_t json_string_size(struct text string)
+{
+    size_t size = string.length + 2;
+    for (size_t at = 0; at < string.length; at++) {
+        unsigned char c = (unsigned char)string.data[at];
+        if (is_plain(c))
+            continue;
+        size_t length = utf8_character_length(text_after(string, at));
+        if (c < 0x80)
+            size += escape_letters[c] ? 1 : 5;
+        else if (length == 0)
+            size += 2;
+        else
+            at += length - 1;
+    }
+    return size;
 }
 
 /* Drops the white space between tokens, so that a message stays on one line. */

@@ -94,11 +94,8 @@ static bool convert(struct tree_builder *tree, const msgpack_object *root, struc
     return error_blame(error, CAUSE_OTHER, TEXT("MessagePack"));
 }
 
-bool msgpack_decode(struct arena *arena, struct text input, struct value *value,
-                    struct error *error)
+bool tree_read_msgpack(struct tree_builder *tree, struct text input, struct error *error)
 {
-    struct tree_builder tree;
-    tree_start(&tree, arena, value, false);
     msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
     size_t offset = 0;
@@ -106,7 +103,7 @@ bool msgpack_decode(struct arena *arena, struct text input, struct value *value,
         msgpack_unpack_next(&unpacked, input.data, input.length, &offset);
     bool decoded;
     if (status == MSGPACK_UNPACK_SUCCESS && offset == input.length)
-        decoded = convert(&tree, &unpacked.data, error);
+        decoded = convert(tree, &unpacked.data, error);
     else if (status == MSGPACK_UNPACK_NOMEM_ERROR)
         decoded = error_set(error, ERROR_LIMIT_EXCEEDED,
                             "The MessagePack nests deeper than the limit of 32, or claims more "

@@ -1,18 +1,22 @@
 #include "base/tree_builder.h"
 
-void tree_start(struct tree_builder *tree, struct arena *arena, struct value *root, bool is_stored)
+void tree_start(struct tree_builder *tree, struct arena *arena, struct value *root,
+                enum tree_mode mode)
 {
     /* `open` is large, and filled as it is used. */
     memset(tree, 0, offsetof(struct tree_builder, open));
     tree->arena = arena;
     tree->root = root;
-    tree->is_stored = is_stored;
+    tree->mode = mode;
     *root = value_null();
 }
 
 static size_t depth_limit(const struct tree_builder *tree)
 {
-    return tree->is_stored ? MAX_STORED_DEPTH : MAX_VALUE_DEPTH;
+    static const size_t limits[] = {
+        [TREE_STRICT] = MAX_VALUE_DEPTH, [TREE_STORED] = MAX_STORED_DEPTH, [TREE_TOP_LEVEL] = 1
+    };
+    return limits[tree->mode];
 }
 
 bool tree_add_key(struct tree_builder *tree, struct text key, uint32_t line)
@@ -66,7 +70,7 @@ bool tree_close(struct tree_builder *tree)
     if (--tree->depth >= depth_limit(tree))
         return true;
     const struct value *closed = tree->open[tree->depth];
-    if (closed->kind == VALUE_OBJECT && !tree->is_stored && tree->duplicate == NULL)
+    if (closed->kind == VALUE_OBJECT && tree->mode != TREE_STORED && tree->duplicate == NULL)
         tree->duplicate = value_find_duplicate(tree->arena, closed);
     return true;
 }
@@ -75,7 +79,7 @@ bool tree_finish(const struct tree_builder *tree, struct error *error)
 {
     if (arena_is_exhausted(tree->arena))
         return error_out_of_memory(error);
-    if (tree->is_too_deep)
+    if (tree->is_too_deep && tree->mode != TREE_TOP_LEVEL)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "Values nest deeper than the limit of %zu.",
                          depth_limit(tree));
     if (tree->duplicate == NULL)

@@ -190,7 +190,7 @@ bool yaml_decode(struct arena *arena, struct text input, const char *source, str
                  struct error *error)
 {
     struct reader reader = { .source = source, .error = error };
-    tree_start(&reader.tree, arena, value, false);
+    tree_start(&reader.tree, arena, value, TREE_STRICT);
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         return error_out_of_memory(error);

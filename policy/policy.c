@@ -8,15 +8,22 @@
 
 const char *const access_level_names[] = { "none", "read", "readwrite", NULL };
 
-static bool set_version(struct policy *policy, struct error *error)
+static bool digest_value(const struct value *value, struct digest *digest)
 {
     struct buffer json = { 0 };
-    struct digest digest;
-    json_encode(&json, &policy->document);
-    bool is_set = !json.failed && digest_sha256(buffer_text(&json), &digest);
+    json_encode(&json, value);
+    bool is_done = !json.failed && digest_sha256(buffer_text(&json), digest);
     buffer_free(&json);
-    if (is_set)
-        memcpy(policy->version, digest.hex, sizeof policy->version - 1);
+    return is_done;
+}
+
+static bool set_version(struct policy *policy, struct error *error)
+{
+    struct digest digest = { 0 };
+    bool is_set = digest_value(&policy->document, &digest);
+    memcpy(policy->version, digest.hex, sizeof policy->version - 1);
+    for (size_t i = 0; is_set && i < policy->database_count; i++)
+        is_set = digest_value(policy->databases[i].source, &policy->databases[i].fingerprint);
     return is_set || error_out_of_memory(error);
 }
 

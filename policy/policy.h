@@ -52,6 +52,7 @@ struct database_policy {
     struct name_list mask;
     struct name_list block;
     struct name_list allow_functions;
+    struct digest fingerprint;  /* of `source`: the same while the entry is unchanged */
     const struct value *source; /* its mapping in the document */
 };
 

@@ -10,6 +10,8 @@
 
 #include "base/buffer.h"
 #include "base/digest.h"
+#include "base/event.h"
+#include "worker/job.h"
 #include "worker/links.h"
 
 /* The most that audit_chain_seal adds to a record. */
@@ -21,6 +23,10 @@ void audit_chain_destroy(struct audit_chain *chain);
 
 /* Writes a record up to its last field, and leaves it open. */
 void audit_begin_event(struct buffer *record, const char *event, const struct value *fields);
+/* The same for a job: a "call", or "dead" when it gets no reply. Takes about `limit` bytes at most.
+ */
+void audit_begin_job(struct job *job, size_t limit);
+void audit_record_burial(const struct job *job, struct event_sink events);
 /* Closes an open record as the chain's next. On failure the chain has not moved. */
 bool audit_chain_seal(struct audit_chain *chain, struct buffer *record);
 /* For commands: seals one event and appends it. Not for several threads on one chain. */

@@ -3,6 +3,7 @@
 #define SLUICE_WORKER_JOB_H
 
 #include "base/encoding.h"
+#include "base/number.h"
 #include "engines/statement.h"
 #include "policy/policy.h"
 #include "queue/queue.h"
@@ -19,11 +20,20 @@ struct trail {
     struct name_list tables;
     int64_t row_count;
     int64_t affected_rows;
+    bool is_dry_run;
     char policy_version[16];
+};
+
+enum job_kind {
+    JOB_DELIVERED,
+    /* The worker's own, with no delivery behind them: */
+    JOB_EVENT,   /* only an audit record */
+    JOB_REFRESH, /* reads the catalog of trail.database again, in that database's turn */
 };
 
 struct job {
     struct arena *arena;
+    enum job_kind kind;
     struct delivery delivery;
     int64_t received_ns;
 
@@ -33,13 +43,46 @@ struct job {
     const char *agent;
     const char *tool;
     const char *user;
-    const char *reply_to;
+    const char *reply_to; /* NULL when there is nowhere to answer */
     const char *traceparent;
     int64_t agent_version;
     struct value args; /* an object, as sent */
     struct halt halt;
 
+    /* The scheduler's, and then the publisher's. */
+    struct lane *lane;
+    struct job *next;
+    struct job *next_turn;
+    struct job *last_of_agent;
+    size_t held_bytes;
+
+    /* The outcome. */
+    bool is_buried; /* it goes to the dead topic, for the reason in `error` */
+    bool is_replayed;
+    int64_t started_ns;
+    int64_t finished_ns;
+    /* Metric labels: the worker's own strings, never the job's. */
+    const char *tool_label;
+    const char *database_label;
     struct trail trail;
+    struct buffer reply;
+    struct buffer audit;
+    struct error error; /* ERROR_NONE so far, or why the job is refused */
 };
+
+/* NULL when memory ran out. */
+struct job *job_create(enum job_kind kind);
+/* Copies the delivery and reads its envelope. A bad one leaves job->error set. `replies` is the
+ * name of the shared reply topic, and outlives the job. */
+void job_read(struct job *job, const struct delivery *delivery, const char *replies);
+void job_destroy(struct job *job);
+
+/* From its start to its finish. Points into *digits. */
+struct value job_elapsed_ms(const struct job *job, struct digits *digits);
+
+static inline bool job_is_halted(const struct job *job, int64_t now_ns)
+{
+    return job->halt.cancelled || (job->halt.deadline_ns != 0 && now_ns >= job->halt.deadline_ns);
+}
 
 #endif

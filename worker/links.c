@@ -1,19 +1,23 @@
 #include "worker/links.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/digest.h"
 #include "policy/policy.h"
 #include "vault/logins.h"
 #include "worker/reply_shrink.h"
 
-/* A pod's name or a process id may come round again, so chance makes it unique. */
+/* A pod's name or a process id may come round again, so chance makes it unique. The time lets
+ * `audit verify` tell a chain that retention cut from one whose first records were removed. */
 static const char *make_name(struct arena *arena)
 {
     char host[64] = "";
     (void)gethostname(host, sizeof host - 1);
     host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-")] = '\0';
-    return arena_printf(arena, "%s-%s", host[0] ? host : "sluice", uuid_random().text + 24);
+    return arena_printf(arena, "%s-%" PRId64 "-%.8s", host[0] ? host : "sluice",
+                        clock_unix_us() / 1000, uuid_random().text);
 }
 
 struct links *links_open(struct config *config, struct error *error)

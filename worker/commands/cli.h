@@ -10,6 +10,7 @@ struct cli_option {
     const char *name;        /* without its dashes */
     const char *placeholder; /* NULL for a flag */
     const char *help;
+    char letter; /* of its short form, if it has one */
 };
 
 struct invocation {

@@ -21,10 +21,12 @@ struct client_call {
     /* Optional; asked about ten times a second. Once it says true, the job is cancelled. */
     bool (*is_abandoned)(void *context);
     void *context;
+    bool leaves_result_encoded; /* so that `value` lacks `result` */
 };
 
 struct client_reply {
-    struct text json; /* as the worker sent it */
+    struct text json;   /* as the worker sent it */
+    struct text result; /* that member of it, or empty */
     struct value value;
 };
 

@@ -12,7 +12,7 @@ static const struct cli_option *find_option(const struct cli_option *options, st
                                             struct nearest *nearest)
 {
     for (const struct cli_option *option = options; option && option->name; option++) {
-        if (text_is(name, option->name))
+        if (text_is(name, option->name) || (name.length == 1 && name.data[0] == option->letter))
             return option;
         nearest_offer(nearest, option->name);
     }
@@ -24,9 +24,7 @@ static bool read_option(struct invocation *invocation, const struct command *com
                         struct name_list words, size_t *at, struct error *error)
 {
     const char *word = words.items[*at];
-    const char *spelled = strcmp(word, "-c") == 0   ? "config"
-                          : strcmp(word, "-h") == 0 ? "help"
-                                                    : word + strspn(word, "-");
+    const char *spelled = word + strspn(word, "-");
     struct text name = { spelled, strcspn(spelled, "=") };
     const char *value = spelled[name.length] == '=' ? spelled + name.length + 1 : NULL;
     struct nearest nearest = { .wanted = name };

@@ -9,9 +9,9 @@ static const struct command *const command_lists[] = {
 };
 
 const struct cli_option common_options[] = {
-    { "config", "FILE", "Also -c. Default: $SLUICE_CONFIG, else ./sluice.yaml" },
+    { "config", "FILE", "Default: $SLUICE_CONFIG, else ./sluice.yaml", 'c' },
     { "json", NULL, "Print JSON, errors included" },
-    { "help", NULL, "Show this help" },
+    { "help", NULL, "Show this help", 'h' },
     { 0 },
 };
 
@@ -64,9 +64,9 @@ void help_print_commands(const char *group)
 static void print_options(const struct cli_option *options)
 {
     for (const struct cli_option *option = options; option && option->name; option++) {
-        int used =
-            printf("  --%s %s", option->name, option->placeholder ? option->placeholder : "");
-        printf("%*s %s\n", used < 24 ? 24 - used : 0, "", option->help);
+        int used = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+        used += printf("--%s %s", option->name, option->placeholder ? option->placeholder : "");
+        printf("%*s %s\n", used < 28 ? 28 - used : 0, "", option->help);
     }
 }
 

@@ -18,8 +18,16 @@ struct call {
     const struct database_policy *database; /* likewise */
     /* Under their proper names and types. Absent and null ones are left out. */
     struct value args;
-    struct value result;          /* starts as an empty object */
-    struct held_visibility *held; /* released when the call ends */
+    struct value result; /* starts as an empty object */
+    /* Optional: takes what is hidden out of an engine's error, before it is stored or sent. */
+    void (*scrub)(const void *context, struct error *error);
+    const void *scrub_context;
+
+    bool has_written;  /* it reached the database as a write */
+    bool skips_ledger; /* it is no write, or the ledger has been asked already */
+    struct pool *pool; /* of `database`; this and the rest are released when the call ends */
+    struct visibility **visibilities;
+    size_t visibility_count;
 };
 
 /* Arguments by their proper names. */
@@ -28,6 +36,8 @@ const char *call_string(const struct call *call, const char *name);
 bool call_flag(const struct call *call, const char *name);
 int64_t call_count(const struct call *call, const char *name, int64_t fallback);
 
+/* The smaller of the database's max_bytes and the broker's limit. */
+size_t call_reply_limit(const struct call *call);
 /* The most that the encoded result may take, so that the reply fits max_bytes and the broker. */
 size_t call_result_budget(const struct call *call);
 
@@ -64,5 +74,18 @@ bool call_read(struct call *call, const struct statement *statement, struct read
  * `count` is as in struct write_order. */
 bool call_write(struct call *call, const struct statement *statement, bool cannot_roll_back,
                 const struct statement *count, struct error *error);
+
+/* For the pipeline, and for the two above. */
+struct pool *call_pool(struct call *call, struct error *error);
+/* After a refused login: whether a newer one has come, which is worth one more try. */
+bool call_renew_login(struct call *call, const struct error *error);
+/* Scrubs an engine's error and adds the nearest visible names. Returns false. */
+bool call_explain(struct call *call, struct error *error);
+/* The bounds of one run, from the database's caps and the call's `timeoutMs`. */
+struct run call_run_bounds(const struct call *call);
+/* A write that is about to be refused may have been done already. True when it was, and then the
+ * result is filled; otherwise *error stands, or is replaced by what the ledger holds. */
+bool call_recall_write(struct call *call, struct error *error);
+void call_end(struct call *call);
 
 #endif

@@ -1,0 +1,355 @@
+#include "worker/scheduler.h"
+
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define EXPRESS_RUNNERS 4
+#define MAX_HELD_BYTES ((size_t)64 << 20)
+#ifdef SLUICE_SANITIZED
+#define RUNNER_STACK_BYTES ((size_t)16 << 20)
+#else
+#define RUNNER_STACK_BYTES ((size_t)2 << 20)
+#endif
+
+/* The worker keeps about one period's work waiting, so that runners never idle while the rest of a
+ * backlog stays in the broker for other workers. Beyond that it looks further down the topic by a
+ * step each period, for jobs that its idle runners could start. */
+#define PERIOD_NS (25 * NS_PER_MS)
+#define LEAST_WAITING 8
+#define LOOK_AHEAD_STEP 24
+
+struct runner {
+    struct scheduler *scheduler;
+    pthread_t thread;
+    sem_t wake;
+    struct job *job; /* under the lock; NULL on waking means stop */
+    int64_t since_ns;
+    struct runner *next; /* in the idle stack, or in a list to wake */
+};
+
+struct scheduler {
+    void (*run)(void *context, struct job *job);
+    void (*finish)(void *context, struct job *job);
+    void *context;
+    int64_t concurrency;
+
+    pthread_mutex_t lock; /* guards the rest, and every lane */
+    pthread_cond_t has_room;
+    struct lane general;
+    struct lane express;
+    struct lane *waiting_lanes; /* those with jobs; one that starts a job moves to the end */
+    struct runner *idle;        /* the last to finish comes first: its memory is warm */
+    size_t waiting;
+    int64_t running;
+    size_t held_bytes;
+    bool is_stopping;
+
+    int64_t period_start_ns;
+    size_t finished_in_period;
+    size_t wanted_waiting;
+
+    size_t runner_count;
+    struct runner runners[];
+};
+
+static void enqueue(struct scheduler *scheduler, struct lane *lane, struct job *job)
+{
+    if (lane->first_turn == NULL) {
+        struct lane **end = &scheduler->waiting_lanes;
+        while (*end != NULL)
+            end = &(*end)->next_waiting;
+        *end = lane;
+        lane->next_waiting = NULL;
+    }
+    lane_push(lane, job);
+}
+
+static int64_t idle_runners(const struct scheduler *scheduler)
+{
+    return scheduler->concurrency - (scheduler->running - scheduler->express.running);
+}
+
+static bool may_start(const struct scheduler *scheduler, const struct lane *lane)
+{
+    if (lane->running >= lane->limit)
+        return false;
+    if (lane == &scheduler->express)
+        return true;
+    /* Several stalled databases must not take the last runners from one that has none. */
+    int64_t idle = idle_runners(scheduler);
+    bool is_crowded = lane->running > 0 && lane->running < scheduler->concurrency - idle;
+    return idle > (is_crowded ? scheduler->concurrency / 8 : 0);
+}
+
+static struct lane **find_startable(struct scheduler *scheduler)
+{
+    struct lane **link = &scheduler->waiting_lanes;
+    while (*link != NULL && !may_start(scheduler, *link))
+        link = &(*link)->next_waiting;
+    return *link != NULL && !scheduler->is_stopping ? link : NULL;
+}
+
+static void assign(struct scheduler *scheduler, struct lane **link, struct runner *runner,
+                   int64_t now_ns)
+{
+    struct lane *lane = *link;
+    runner->job = lane_pop(lane);
+    runner->since_ns = now_ns;
+    lane->running++;
+    scheduler->running++;
+    if (--scheduler->waiting == scheduler->wanted_waiting / 2)
+        pthread_cond_signal(&scheduler->has_room);
+
+    *link = lane->next_waiting;
+    lane->next_waiting = NULL;
+    if (lane->first_turn != NULL) {
+        while (*link != NULL)
+            link = &(*link)->next_waiting;
+        *link = lane;
+    }
+}
+
+static void *run_jobs(void *context);
+
+static struct runner *find_runner(struct scheduler *scheduler)
+{
+    struct runner *runner = scheduler->idle;
+    if (runner != NULL) {
+        scheduler->idle = runner->next;
+        return runner;
+    }
+    runner = &scheduler->runners[scheduler->runner_count];
+    runner->scheduler = scheduler;
+    sem_init(&runner->wake, 0, 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, RUNNER_STACK_BYTES);
+    bool is_started = pthread_create(&runner->thread, &attributes, run_jobs, runner) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!is_started) {
+        log_warning("no_thread", "Cannot start another runner thread, so jobs wait longer.");
+        return NULL;
+    }
+    scheduler->runner_count++;
+    return runner;
+}
+
+/* Starts every job that can start. Runners are woken after the lock is let go, and need not take
+ * it. */
+static void dispatch_and_unlock(struct scheduler *scheduler, int64_t now_ns)
+{
+    struct runner *chosen = NULL, **end = &chosen, *runner;
+    for (struct lane **link;
+         (link = find_startable(scheduler)) && (runner = find_runner(scheduler));) {
+        assign(scheduler, link, runner, now_ns);
+        runner->next = NULL;
+        *end = runner;
+        end = &runner->next;
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    while ((runner = chosen) != NULL) {
+        chosen = runner->next;
+        sem_post(&runner->wake);
+    }
+}
+
+/* Frees the finished job's place. False when the runner has gone idle. */
+static bool take_next(struct runner *runner)
+{
+    struct scheduler *scheduler = runner->scheduler;
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&scheduler->lock);
+    runner->job->lane->running--;
+    scheduler->running--;
+    scheduler->held_bytes -= runner->job->held_bytes;
+    scheduler->finished_in_period++;
+    runner->job = NULL;
+    struct lane **link = find_startable(scheduler);
+    if (link != NULL) {
+        assign(scheduler, link, runner, now_ns);
+    } else {
+        runner->next = scheduler->idle;
+        scheduler->idle = runner;
+    }
+    dispatch_and_unlock(scheduler, now_ns);
+    return link != NULL;
+}
+
+static void *run_jobs(void *context)
+{
+    struct runner *runner = context;
+    struct scheduler *scheduler = runner->scheduler;
+    pthread_setname_np(pthread_self(), "runner");
+    for (bool has_job = false;;) {
+        while (!has_job && sem_wait(&runner->wake) != 0)
+            continue;
+        struct job *job = runner->job;
+        if (job == NULL)
+            return NULL;
+        scheduler->run(scheduler->context, job);
+        has_job = take_next(runner);
+        scheduler->finish(scheduler->context, job);
+    }
+}
+
+struct scheduler *scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job),
+                                   void (*finish)(void *context, struct job *job), void *context)
+{
+    size_t runners = (size_t)concurrency + EXPRESS_RUNNERS;
+    struct scheduler *scheduler = calloc(1, sizeof *scheduler + runners * sizeof(struct runner));
+    if (scheduler == NULL)
+        return NULL;
+    scheduler->run = run;
+    scheduler->finish = finish;
+    scheduler->context = context;
+    scheduler->concurrency = concurrency;
+    scheduler->general.limit = concurrency / 4 + 1;
+    scheduler->express.limit = EXPRESS_RUNNERS;
+    pthread_mutex_init(&scheduler->lock, NULL);
+    clock_cond_init(&scheduler->has_room);
+    return scheduler;
+}
+
+void scheduler_stop(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    scheduler->is_stopping = true;
+    pthread_mutex_unlock(&scheduler->lock);
+    while (scheduler_counts(scheduler).running > 0)
+        clock_sleep_ms(5);
+    for (size_t i = 0; i < scheduler->runner_count; i++) {
+        sem_post(&scheduler->runners[i].wake);
+        pthread_join(scheduler->runners[i].thread, NULL);
+    }
+}
+
+void scheduler_destroy(struct scheduler *scheduler)
+{
+    if (scheduler == NULL)
+        return;
+    for (struct lane *lane = scheduler->waiting_lanes; lane != NULL; lane = lane->next_waiting) {
+        for (struct job *job; (job = lane_pop(lane)) != NULL;)
+            job_destroy(job);
+    }
+    free(scheduler);
+}
+
+struct lane *scheduler_general_lane(struct scheduler *scheduler)
+{
+    return &scheduler->general;
+}
+
+struct lane *scheduler_express_lane(struct scheduler *scheduler)
+{
+    return &scheduler->express;
+}
+
+static size_t measure_room(struct scheduler *scheduler)
+{
+    int64_t now_ns = clock_now_ns();
+    bool is_new_period = now_ns >= scheduler->period_start_ns + PERIOD_NS;
+    size_t pace = scheduler->finished_in_period;
+    if (is_new_period) {
+        pace = pace * PERIOD_NS / (size_t)(now_ns - scheduler->period_start_ns);
+        scheduler->period_start_ns = now_ns;
+        scheduler->finished_in_period = 0;
+    }
+    if (is_new_period || pace > scheduler->wanted_waiting)
+        scheduler->wanted_waiting = pace < LEAST_WAITING       ? LEAST_WAITING
+                                    : pace < MAX_HELD_JOBS / 2 ? pace
+                                                               : MAX_HELD_JOBS / 2;
+
+    size_t room = 0, held = scheduler->waiting + (size_t)scheduler->running;
+    if (held >= MAX_HELD_JOBS || scheduler->held_bytes >= MAX_HELD_BYTES)
+        return 0;
+    if (scheduler->waiting <= scheduler->wanted_waiting / 2)
+        room = scheduler->wanted_waiting - scheduler->waiting;
+    else if (is_new_period && idle_runners(scheduler) > 0)
+        room = LOOK_AHEAD_STEP;
+    return room < MAX_HELD_JOBS - held ? room : MAX_HELD_JOBS - held;
+}
+
+size_t scheduler_wait_for_room(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    size_t room = measure_room(scheduler);
+    if (room == 0) {
+        clock_cond_wait_until(&scheduler->has_room, &scheduler->lock,
+                              scheduler->period_start_ns + PERIOD_NS);
+        room = measure_room(scheduler);
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return room;
+}
+
+void scheduler_submit(struct scheduler *scheduler, struct job *jobs)
+{
+    if (jobs == NULL)
+        return;
+    int64_t now_ns = jobs->received_ns;
+    pthread_mutex_lock(&scheduler->lock);
+    for (struct job *job = jobs, *next; job != NULL; job = next) {
+        next = job->next;
+        job->held_bytes = arena_size(job->arena);
+        scheduler->held_bytes += job->held_bytes;
+        scheduler->waiting++;
+        enqueue(scheduler, job->lane, job);
+    }
+    dispatch_and_unlock(scheduler, now_ns);
+}
+
+static void cancel_if_named(struct job *job, const char *agent, const char *id)
+{
+    if (job != NULL && id != NULL && job->id != NULL && job->agent != NULL &&
+        strcmp(job->id, id) == 0 && strcmp(job->agent, agent) == 0)
+        job->halt.cancelled = true;
+}
+
+/* Cancels the named job, if any, and moves every halted one to the express lane. */
+static void sweep(struct scheduler *scheduler, const char *agent, const char *id)
+{
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&scheduler->lock);
+    for (size_t i = 0; i < scheduler->runner_count; i++)
+        cancel_if_named(scheduler->runners[i].job, agent, id);
+
+    struct job *all = NULL, **end = &all;
+    for (struct lane *lane = scheduler->waiting_lanes; lane != NULL; lane = lane->next_waiting) {
+        while ((*end = lane_pop(lane)) != NULL)
+            end = &(*end)->next;
+    }
+    scheduler->waiting_lanes = NULL;
+    for (struct job *job = all, *next; job != NULL; job = next) {
+        next = job->next;
+        cancel_if_named(job, agent, id);
+        enqueue(scheduler, job_is_halted(job, now_ns) ? &scheduler->express : job->lane, job);
+    }
+    dispatch_and_unlock(scheduler, now_ns);
+}
+
+void scheduler_cancel(struct scheduler *scheduler, const char *agent, const char *id)
+{
+    sweep(scheduler, agent, id);
+}
+
+void scheduler_expire(struct scheduler *scheduler)
+{
+    sweep(scheduler, NULL, NULL);
+}
+
+struct scheduler_counts scheduler_counts(struct scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    struct scheduler_counts counts = { scheduler->waiting, (size_t)scheduler->running };
+    for (size_t i = 0; i < scheduler->runner_count; i++) {
+        const struct runner *runner = &scheduler->runners[i];
+        if (runner->job != NULL &&
+            (counts.oldest_start_ns == 0 || runner->since_ns < counts.oldest_start_ns))
+            counts.oldest_start_ns = runner->since_ns;
+    }
+    pthread_mutex_unlock(&scheduler->lock);
+    return counts;
+}

@@ -1,0 +1,158 @@
+/* What a call borrows from the worker: its bounds, its pool and its catalogs. */
+#include "worker/tools/call.h"
+
+#include "worker/databases.h"
+#include "worker/reply.h"
+#include "worker/tools/hints.h"
+
+size_t call_reply_limit(const struct call *call)
+{
+    size_t broker = queue_message_limit(call->service->queue);
+    size_t own = (size_t)(call->database ? call->database->max_bytes : MAX_REPLY_BYTES);
+    return own < broker ? own : broker;
+}
+
+size_t call_result_budget(const struct call *call)
+{
+    size_t limit = call_reply_limit(call), envelope = reply_envelope_size(call->job);
+    return limit > envelope ? limit - envelope : 0;
+}
+
+struct run call_run_bounds(const struct call *call)
+{
+    const struct database_policy *database = call->database;
+    int64_t timeout_ms = call_count(call, "timeoutMs", 0);
+    int64_t limit = call_count(call, "limit", database->max_rows);
+    return (struct run){
+        .arena = call->arena,
+        .halt = &call->job->halt,
+        .timeout_ms =
+            timeout_ms > 0 && timeout_ms < database->timeout_ms ? timeout_ms : database->timeout_ms,
+        .max_rows = limit < database->max_rows ? limit : database->max_rows,
+        .max_bytes = (int64_t)call_reply_limit(call),
+        .total_rows = ROWS_NOT_COUNTED,
+    };
+}
+
+static struct database *find_database(const struct call *call, const struct database_policy *policy,
+                                      struct error *error)
+{
+    struct database *database = databases_get(call->service->databases, policy);
+    if (database == NULL)
+        error_out_of_memory(error);
+    return database;
+}
+
+struct pool *call_pool(struct call *call, struct error *error)
+{
+    struct database *database = call->pool ? NULL : find_database(call, call->database, error);
+    if (database != NULL)
+        call->pool = database_pool(database, call->database, error);
+    return call->pool;
+}
+
+bool call_renew_login(struct call *call, const struct error *error)
+{
+    struct error ignored;
+    struct database *database = NULL;
+    if (call->pool != NULL && error->cause == CAUSE_LOGIN_REFUSED)
+        database = find_database(call, call->database, &ignored);
+    if (database == NULL || !database_renew_login(database, call->database, call->pool))
+        return false;
+    pool_release(call->pool);
+    call->pool = NULL;
+    return true;
+}
+
+const struct visibility *call_visibility(struct call *call, const struct database_policy *database,
+                                         struct error *error)
+{
+    /* The login comes first, because a new one makes the catalog stale. */
+    if (database == call->database && call_pool(call, error) == NULL)
+        return NULL;
+    struct database *state = find_database(call, database, error);
+    struct visibility *visibility = state ? database_visibility(state, database, error) : NULL;
+    if (visibility == NULL)
+        return NULL;
+    struct visibility **slot = ARENA_PUSH(call->arena, call->visibilities, call->visibility_count);
+    if (slot == NULL) {
+        visibility_release(visibility);
+        error_out_of_memory(error);
+        return NULL;
+    }
+    return *slot = visibility;
+}
+
+static bool misses_name(const struct error *error)
+{
+    return error->cause == CAUSE_UNKNOWN_TABLE || error->cause == CAUSE_UNKNOWN_COLUMN ||
+           error->cause == CAUSE_UNKNOWN_FUNCTION;
+}
+
+/* A newer catalog than `seen`, or NULL. */
+static const struct visibility *look_again(struct call *call, const struct visibility *seen)
+{
+    struct error ignored;
+    struct database *database = find_database(call, call->database, &ignored);
+    if (database == NULL || !database_doubt_catalog(database, seen, call->job->received_ns))
+        return NULL;
+    return call_visibility(call, call->database, &ignored);
+}
+
+bool call_with_catalog(struct call *call,
+                       bool (*check)(struct call *call, const struct visibility *visibility,
+                                     void *context, struct error *error),
+                       void *context, struct error *error)
+{
+    const struct visibility *visibility = call_visibility(call, call->database, error);
+    if (visibility == NULL)
+        return false;
+    if (check(call, visibility, context, error))
+        return true;
+    const struct visibility *newer = misses_name(error) ? look_again(call, visibility) : NULL;
+    if (newer != NULL && check(call, newer, context, error))
+        return true;
+    return hint_nearest_names(call->arena, (newer ? newer : visibility)->visible,
+                              call->job->trail.tables, error);
+}
+
+struct table_search {
+    const char *argument;
+    const struct catalog_table *found;
+};
+
+static bool search_table(struct call *call, const struct visibility *visibility, void *context,
+                         struct error *error)
+{
+    struct table_search *search = context;
+    search->found =
+        visibility_find_table(visibility, call->database, text_of(search->argument), error);
+    return search->found != NULL;
+}
+
+const struct catalog_table *call_find_table(struct call *call, const char *argument,
+                                            struct error *error)
+{
+    struct table_search search = { argument };
+    return call_with_catalog(call, search_table, &search, error) ? search.found : NULL;
+}
+
+bool call_explain(struct call *call, struct error *error)
+{
+    if (call->scrub != NULL)
+        call->scrub(call->scrub_context, error);
+    if (call->visibility_count == 0 || !misses_name(error))
+        return false;
+    const struct visibility *seen = call->visibilities[call->visibility_count - 1];
+    const struct visibility *newer = look_again(call, seen);
+    return hint_nearest_names(call->arena, (newer ? newer : seen)->visible, call->job->trail.tables,
+                              error);
+}
+
+void call_end(struct call *call)
+{
+    for (size_t i = 0; i < call->visibility_count; i++)
+        visibility_release(call->visibilities[i]);
+    if (call->pool != NULL)
+        pool_release(call->pool);
+}

@@ -1,0 +1,192 @@
+#include "worker/tools/sql.h"
+
+#include "worker/databases.h"
+#include "worker/notice.h"
+#include "worker/tools/mongodb.h"
+
+#define MAX_PARAMETERS 65535
+
+/* One statement on its way through the guard. */
+struct guarded {
+    const struct database_policy *database;
+    const struct visibility *visibility;
+    struct verdict verdict;
+};
+
+static bool check_names(struct call *call, const struct visibility *visibility, void *context,
+                        struct error *error)
+{
+    struct guarded *guarded = context;
+    guarded->visibility = visibility;
+    bool passes =
+        guard_check_names(call->arena, call->database, visibility, &guarded->verdict, error);
+    call->job->trail.tables = guarded->verdict.tables;
+    return passes;
+}
+
+static void scrub(const void *context, struct error *error)
+{
+    const struct guarded *guarded = context;
+    if (guarded->verdict.is_rewritten)
+        error->position = 0;
+    guard_scrub_error(guarded->database, guarded->visibility, &guarded->verdict, error);
+}
+
+static bool allows_access(const void *verdict, const char *table, const char *column,
+                          const char *inside)
+{
+    return guard_allows_access(verdict, table, column, inside);
+}
+
+static bool check_text(struct call *call, const struct sql_request *request,
+                       struct verdict *verdict, struct error *error)
+{
+    bool passes =
+        guard_check_text(call->arena, call->database, request->text, request->mode, verdict, error);
+    call->job->trail.tables = verdict->tables;
+    call->skips_ledger = verdict->effect == SQL_READS;
+    /* A caller that may not write at all hears that, rather than what else is wrong with its write.
+     */
+    if (request->mode != GUARD_READS && verdict->effect == SQL_WRITES &&
+        !access_check(&call->caller, call->grant, NEED_WRITE, error))
+        return false;
+    if (!passes)
+        return false;
+    if (request->must_write && verdict->effect == SQL_READS) {
+        error_set(error, ERROR_STATEMENT_DENIED, "%s takes a write, and this statement only reads.",
+                  call->job->tool);
+        return error_hint(error, "Use sql_query.");
+    }
+    if (verdict->parameter_count == request->parameter_count)
+        return true;
+    error_set(error, ERROR_BAD_ARGS,
+              "The statement has %zu placeholder%s, but params has %zu value%s.",
+              verdict->parameter_count, verdict->parameter_count == 1 ? "" : "s",
+              request->parameter_count, request->parameter_count == 1 ? "" : "s");
+    struct buffer example = { .arena = call->arena };
+    sql_add_placeholder(&example, call->database->engine, 1);
+    return error_hint(error, "On %s a placeholder is written %s.",
+                      engine_names[call->database->engine], buffer_text(&example).data);
+}
+
+static struct statement *make_count(struct arena *arena, const struct statement *write,
+                                    const struct verdict *verdict)
+{
+    if (verdict->count_text.length == 0)
+        return NULL;
+    struct statement *count = ARENA_NEW(arena, struct statement);
+    struct parameter *parameters =
+        arena_array(arena, verdict->count_parameter_count, sizeof *parameters);
+    if (count == NULL || parameters == NULL)
+        return NULL;
+    for (size_t i = 0; i < verdict->count_parameter_count; i++)
+        parameters[i] = write->parameters[verdict->count_parameters[i]];
+    *count = (struct statement){ verdict->count_text, parameters, verdict->count_parameter_count,
+                                 .is_query = true };
+    return count;
+}
+
+/* Other workers may share the file. They would find out by themselves, but later. */
+static void announce_new_schema(const struct call *call)
+{
+    struct error error;
+    databases_forget_catalog(call->service->databases, call->database->key);
+    if (!notice_send_discover(call->service->queue, call->database->key, &error))
+        log_warning("notice_failed", "Other workers were not told of a schema change: %s",
+                    error.message);
+}
+
+static bool run_guarded(struct call *call, const struct sql_request *request,
+                        const struct verdict *verdict, struct error *error)
+{
+    struct statement statement = {
+        .text = verdict->text,
+        .parameters = request->parameters,
+        .parameter_count = request->parameter_count,
+        .is_query = verdict->is_query,
+        .changes_schema = verdict->effect == SQL_CHANGES_SCHEMA,
+        .may_leave_state = call->database->allow_functions.count > 0,
+        .check = { allows_access, verdict },
+    };
+    if (verdict->effect == SQL_READS)
+        return call_read(call, &statement, request->read, error);
+    if (!call_write(call, &statement, verdict->cannot_roll_back,
+                    make_count(call->arena, &statement, verdict), error))
+        return false;
+    if (statement.changes_schema && !call->job->trail.is_dry_run)
+        announce_new_schema(call);
+    return true;
+}
+
+bool sql_run(struct call *call, const struct sql_request *request, struct error *error)
+{
+    if (call->job->trail.statement.data == NULL)
+        call->job->trail.statement = request->text;
+    struct guarded guarded = { .database = call->database };
+    if (!check_text(call, request, &guarded.verdict, error) ||
+        !call_with_catalog(call, check_names, &guarded, error))
+        return false;
+    call->scrub = scrub;
+    call->scrub_context = &guarded;
+    bool is_done = run_guarded(call, request, &guarded.verdict, error);
+    call->scrub = NULL;
+    call->scrub_context = NULL;
+    return is_done;
+}
+
+/* Runs the SQL in this argument, with `params`. */
+static bool run_adhoc(struct call *call, const char *argument, struct sql_request request,
+                      struct error *error)
+{
+    const struct value *params = call_argument(call, "params");
+    request.text = call_argument(call, argument)->text;
+    request.parameter_count = params ? params->count : 0;
+    if (request.parameter_count > MAX_PARAMETERS)
+        return error_set(error, ERROR_LIMIT_EXCEEDED,
+                         "params has more values than the limit of %d.", MAX_PARAMETERS);
+    struct parameter *parameters =
+        arena_array(call->arena, request.parameter_count, sizeof *parameters);
+    if (parameters == NULL)
+        return error_out_of_memory(error);
+    for (size_t i = 0; i < request.parameter_count; i++) {
+        if (!sql_parameter(call->arena, &params->items[i], TYPE_UNKNOWN, "its value",
+                           &parameters[i], error))
+            return error_prefix(error, "Parameter %zu: ", i + 1);
+    }
+    request.parameters = parameters;
+    return sql_run(call, &request, error);
+}
+
+bool sql_tool_query(struct call *call, struct error *error)
+{
+    return run_adhoc(call, "query", (struct sql_request){ .mode = GUARD_READS }, error);
+}
+
+bool sql_tool_execute(struct call *call, struct error *error)
+{
+    return run_adhoc(call, "statement",
+                     (struct sql_request){ .mode = GUARD_WRITES, .must_write = true }, error);
+}
+
+bool sql_tool_execute_ddl(struct call *call, struct error *error)
+{
+    return run_adhoc(call, "statement",
+                     (struct sql_request){ .mode = GUARD_DDL, .must_write = true }, error);
+}
+
+bool sql_tool_query_or_write(struct call *call, struct error *error)
+{
+    return run_adhoc(call, "query", (struct sql_request){ .mode = GUARD_WRITES }, error);
+}
+
+bool db_query_tool(struct call *call, struct error *error)
+{
+    if (call->database->engine == ENGINE_MONGODB)
+        return mongodb_tool_db_query(call, error);
+    struct read_order read = {
+        .max_rows = call_argument(call, "limit") ? DB_QUERY_MAX_ROWS : DB_QUERY_DEFAULT_ROWS,
+        .counts_all = true,
+    };
+    return run_adhoc(call, "query", (struct sql_request){ .mode = GUARD_READS, .read = read },
+                     error);
+}
