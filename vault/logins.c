@@ -310,8 +310,10 @@ static void wait_until_idle(struct logins *logins, const struct cached *entry)
 /* For a login past its refresh time, or missing. Returns whether there is one to hand out. */
 static bool bring_up_to_date(struct logins *logins, struct cached *entry, int64_t now_ns)
 {
-    /* Jobs leave Vault to the thread while they have a login, and while Vault hangs. */
-    if (entry->kind == REFERENCE_VAULT && (is_valid(entry, now_ns) || entry->failed_slowly)) {
+    /* Jobs leave Vault to the thread while they have a good login, and while Vault hangs. A lease
+     * that was left to run out may be too near its end for a query. */
+    bool is_good = is_valid(entry, now_ns) && now_ns - entry->used_ns <= LEASE_IDLE_NS;
+    if (entry->kind == REFERENCE_VAULT && (is_good || entry->failed_slowly)) {
         if (!entry->is_wanted && !entry->is_busy) {
             entry->is_wanted = true;
             ticker_wake(logins->ticker);
@@ -333,7 +335,6 @@ struct login *logins_get(struct logins *logins, const char *reference, struct er
     if (entry == NULL && (entry = add_entry(logins, reference)) == NULL) {
         error_out_of_memory(error);
     } else {
-        entry->used_ns = now_ns;
         if ((now_ns < entry->refresh_ns && is_valid(entry, now_ns)) ||
             bring_up_to_date(logins, entry, now_ns)) {
             atomic_fetch_add(&entry->held->references, 1);
@@ -341,6 +342,7 @@ struct login *logins_get(struct logins *logins, const char *reference, struct er
         } else {
             *error = entry->failure;
         }
+        entry->used_ns = now_ns;
     }
     pthread_mutex_unlock(&logins->lock);
     return login;

@@ -94,7 +94,8 @@ static bool pick_field(const struct value *fields, const char *name, const char 
     const struct value *value = field                ? value_get(fields, field)
                                 : fields->count == 1 ? &fields->members[0].value
                                                      : NULL;
-    if ((value_as_string(value) || value_is(value, VALUE_NUMBER)) && value->text.length > 0) {
+    if (value != NULL && (value_as_string(value) || value->kind == VALUE_NUMBER) &&
+        value->text.length > 0) {
         *text = value->text;
         return true;
     }

@@ -261,7 +261,8 @@ static void tend(struct session *session)
 {
     int64_t now_ns = clock_now_ns();
     struct attempt attempt = { .token = session->token, .proof = session->tried };
-    bool is_due = attempt.token.arena == NULL || now_ns >= attempt.token.lifetime.due_ns;
+    bool is_due = attempt.token.arena == NULL || now_ns >= attempt.token.lifetime.due_ns ||
+                  session->failure.code != ERROR_NONE;
     bool is_watched = session->auth->method == VAULT_AUTH_TOKEN && session->auth->token_file;
     if ((!is_due && !is_watched) || (attempt.arena = arena_create(ARENA_UNBOUNDED)) == NULL)
         return;

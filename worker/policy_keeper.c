@@ -62,6 +62,11 @@ struct policy_keeper {
     struct announcement pending;
 };
 
+static const char *version_in_force(const struct policy_keeper *keeper)
+{
+    return keeper->policy ? keeper->policy->version : "";
+}
+
 static void record(const struct policy_keeper *keeper, const char *action, const char *reason)
 {
     struct member members[] = {
@@ -189,10 +194,10 @@ static void read_changed_file(struct policy_keeper *keeper, struct arena *arena,
 static bool file_has_caught_up(const struct policy_keeper *keeper,
                                const struct announcement *pending)
 {
-    if (strcmp(keeper->policy->version, pending->version.text) == 0)
+    if (strcmp(version_in_force(keeper), pending->version.text) == 0)
         return true;
     for (size_t i = 0; i < pending->skipped_count; i++) {
-        if (strcmp(keeper->policy->version, pending->skipped[i].text) == 0)
+        if (strcmp(version_in_force(keeper), pending->skipped[i].text) == 0)
             return false;
     }
     return keeper->settled_ns == 0 && !keeper->is_rejected &&
@@ -218,7 +223,7 @@ static struct finding poll_file(struct policy_keeper *keeper, struct arena *aren
         log_error("policy_behind",
                   "Policy %s was announced, but %s holds %s. No job starts until the file changes. "
                   "If the file is right as it is, touch it.",
-                  pending->version.text, keeper->links->config->policy, keeper->policy->version);
+                  pending->version.text, keeper->links->config->policy, version_in_force(keeper));
     if (finding.is_caught_up)
         keeper->complained_ns = 0;
     return finding;
@@ -349,7 +354,7 @@ void policy_keeper_hear_version(struct policy_keeper *keeper, const char *versio
         return;
     pthread_mutex_lock(&keeper->lock);
     struct announcement *pending = &keeper->pending;
-    bool is_in_force = keeper->policy != NULL && strcmp(keeper->policy->version, version) == 0;
+    bool is_in_force = keeper->policy != NULL && strcmp(version_in_force(keeper), version) == 0;
     if (pending->number != 0 || !is_in_force) {
         /* A file may well have been put back to a version from before our start. */
         if (pending->number != 0 && pending->sent_unix_ms >= keeper->started_unix_ms &&

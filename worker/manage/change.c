@@ -203,7 +203,7 @@ struct policy *change_policy(struct errand *errand, const struct change *change,
     if (!change->is_dry_run && !policy_store_lock(config, errand->arena, &lock, error))
         return NULL;
     struct revision revision = { 0 };
-    bool is_revised = revise(errand, change, &revision, error);
+    bool is_revised = revise(errand, change, &revision, error) && revision.after != NULL;
 
     /* Under the lock, so that the last notice names the file's last version. A change that alters
      * nothing is announced too: it may repeat one whose command died before it could. */
