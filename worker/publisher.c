@@ -207,7 +207,7 @@ bool publisher_start(struct publisher *publisher, struct error *error)
     return true;
 }
 
-bool publisher_stop(struct publisher *publisher)
+bool publisher_drain(struct publisher *publisher)
 {
     pthread_mutex_lock(&publisher->lock);
     publisher->is_stopping = true;

@@ -8,7 +8,7 @@
 struct publisher *publisher_create(struct service *service, struct error *error);
 bool publisher_start(struct publisher *publisher, struct error *error);
 /* Sends what is left. False when the broker would not take it in time. */
-bool publisher_stop(struct publisher *publisher);
+bool publisher_drain(struct publisher *publisher);
 void publisher_destroy(struct publisher *publisher);
 
 /* Any thread. Takes the job over, and waits while too much is unsent. */

@@ -153,7 +153,7 @@ bool worker_stop(struct worker *worker)
 {
     struct service *service = &worker->service;
     drain(worker);
-    bool is_published = service->publisher == NULL || publisher_stop(service->publisher);
+    bool is_published = service->publisher == NULL || publisher_drain(service->publisher);
     service->phase = PHASE_STOPPED;
     for (size_t i = 0; i < worker->thread_count; i++)
         pthread_join(worker->threads[i], NULL);
