@@ -126,8 +126,8 @@ static const char *hint_for(const struct queue *queue, rd_kafka_resp_err_t code,
     return "Check queue.username, queue.password and queue.sasl_mechanism.";
 }
 
-bool client_fail(struct queue *queue, rd_kafka_resp_err_t code, struct error *error,
-                 const char *doing, ...)
+bool kafka_fail(struct queue *queue, rd_kafka_resp_err_t code, struct error *error,
+                const char *doing, ...)
 {
     struct kafka *kafka = queue->state;
     char action[320];
@@ -245,7 +245,8 @@ static bool set_all(rd_kafka_conf_t *conf, struct queue *queue, enum client_role
     return true;
 }
 
-rd_kafka_conf_t *client_configure(struct queue *queue, enum client_role role, struct error *error)
+rd_kafka_conf_t *kafka_client_configure(struct queue *queue, enum client_role role,
+                                        struct error *error)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, queue);
@@ -256,7 +257,7 @@ rd_kafka_conf_t *client_configure(struct queue *queue, enum client_role role, st
     return NULL;
 }
 
-rd_kafka_t *client_start(rd_kafka_conf_t *conf, enum client_role role, struct error *error)
+rd_kafka_t *kafka_client_start(rd_kafka_conf_t *conf, enum client_role role, struct error *error)
 {
     if (conf == NULL)
         return NULL;
@@ -270,7 +271,7 @@ rd_kafka_t *client_start(rd_kafka_conf_t *conf, enum client_role role, struct er
     return client;
 }
 
-int64_t client_setting(rd_kafka_t *client, const char *name)
+int64_t kafka_client_setting(rd_kafka_t *client, const char *name)
 {
     char value[32] = "";
     size_t size = sizeof value;

@@ -18,14 +18,15 @@ enum client_role {
 };
 
 /* The client's opaque is the queue. */
-rd_kafka_conf_t *client_configure(struct queue *queue, enum client_role role, struct error *error);
-/* Takes `conf`, which may be NULL after a failed client_configure. */
-rd_kafka_t *client_start(rd_kafka_conf_t *conf, enum client_role role, struct error *error);
-int64_t client_setting(rd_kafka_t *client, const char *name);
+rd_kafka_conf_t *kafka_client_configure(struct queue *queue, enum client_role role,
+                                        struct error *error);
+/* Takes `conf`, which may be NULL after a failed kafka_client_configure. */
+rd_kafka_t *kafka_client_start(rd_kafka_conf_t *conf, enum client_role role, struct error *error);
+int64_t kafka_client_setting(rd_kafka_t *client, const char *name);
 
 /* "Kafka at … could not <doing>: …", with what librdkafka last logged and a hint. Returns false. */
-bool client_fail(struct queue *queue, rd_kafka_resp_err_t code, struct error *error,
-                 const char *doing, ...) PRINTF_LIKE(4, 5);
+bool kafka_fail(struct queue *queue, rd_kafka_resp_err_t code, struct error *error,
+                const char *doing, ...) PRINTF_LIKE(4, 5);
 
 /* Prefetched records of one topic, for one thread. */
 struct feed {

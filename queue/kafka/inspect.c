@@ -61,9 +61,9 @@ bool kafka_inspect(struct queue *queue, struct arena *arena, struct queue_report
     for (size_t i = 0; i < TOPIC_COUNT; i++) {
         rd_kafka_resp_err_t fault = topic_look_up(kafka->admin, kafka->topics[i], &facts);
         if (fault != 0)
-            return client_fail(queue, fault, error, "be reached");
+            return kafka_fail(queue, fault, error, "be reached");
         if (facts.fault != 0 && !topic_is_missing(facts.fault))
-            return client_fail(queue, facts.fault, error, "show the topic %s", queue->topics[i]);
+            return kafka_fail(queue, facts.fault, error, "show the topic %s", queue->topics[i]);
         struct buffer *list = facts.fault != 0 ? &missing : &unreplicated;
         if (facts.fault != 0 || facts.replicas < 2)
             buffer_printf(list, "%s%s", list->length > 0 ? ", " : "", queue->topics[i]);

@@ -33,12 +33,12 @@ static void on_admin_event(rd_kafka_t *client, rd_kafka_event_t *event, void *op
 static bool start_admin(struct queue *queue, struct error *error)
 {
     struct kafka *kafka = queue->state;
-    rd_kafka_conf_t *conf = client_configure(queue, ROLE_ADMIN, error);
+    rd_kafka_conf_t *conf = kafka_client_configure(queue, ROLE_ADMIN, error);
     if (conf == NULL)
         return false;
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
     rd_kafka_conf_set_background_event_cb(conf, on_admin_event);
-    if ((kafka->admin = client_start(conf, ROLE_ADMIN, error)) == NULL)
+    if ((kafka->admin = kafka_client_start(conf, ROLE_ADMIN, error)) == NULL)
         return false;
     rd_kafka_queue_t *events = rd_kafka_queue_get_main(kafka->admin);
     rd_kafka_queue_t *background = rd_kafka_queue_get_background(kafka->admin);
@@ -67,7 +67,7 @@ static bool check_settings(struct queue *queue, struct error *error)
                          "On Kafka, queue.prefix may hold only letters, digits, '.', '_' and '-'.");
     if (settings->password != NULL && settings->username == NULL)
         return error_set(error, ERROR_BAD_CONFIG, "On Kafka, queue.password needs queue.username.");
-    rd_kafka_conf_t *conf = client_configure(queue, ROLE_MEMBER, error);
+    rd_kafka_conf_t *conf = kafka_client_configure(queue, ROLE_MEMBER, error);
     if (conf != NULL)
         rd_kafka_conf_destroy(conf);
     return conf != NULL;
@@ -94,7 +94,7 @@ static void kafka_close(struct queue *queue)
 {
     struct kafka *kafka = queue->state;
     membership_leave(queue);
-    publisher_stop(&kafka->publisher);
+    kafka_publisher_stop(&kafka->publisher);
     for (size_t i = 0; i < TOPIC_COUNT && kafka->topics[i] != NULL; i++)
         rd_kafka_topic_destroy(kafka->topics[i]);
     if (kafka->admin != NULL)
@@ -108,7 +108,7 @@ static void kafka_close(struct queue *queue)
 static void learn_message_limit(struct queue *queue)
 {
     struct kafka *kafka = queue->state;
-    int64_t limit = client_setting(kafka->admin, "message.max.bytes");
+    int64_t limit = kafka_client_setting(kafka->admin, "message.max.bytes");
     static const enum topic written[] = { TOPIC_REPLIES, TOPIC_AUDIT };
     for (size_t i = 0; i < ARRAY_LENGTH(written); i++) {
         int64_t own = topic_setting(queue, written[i], "max.message.bytes", USUAL_RECORD_BYTES);
@@ -122,7 +122,7 @@ static bool kafka_maintain(struct queue *queue, struct error *error)
 {
     struct kafka *kafka = queue->state;
     if (clock_now_ns() >= kafka->next_probe_ns || kafka->found_topics != ALL_TOPICS) {
-        if (!topics_ensure(queue, ALL_TOPICS, error) || !publisher_prepare(queue, error))
+        if (!topics_ensure(queue, ALL_TOPICS, error) || !kafka_publisher_prepare(queue, error))
             return false;
         kafka->next_probe_ns = clock_now_ns() + PROBE_EVERY_NS;
     }
@@ -136,7 +136,7 @@ static bool kafka_maintain(struct queue *queue, struct error *error)
     pthread_mutex_unlock(&kafka->membership.lock);
     health_set_backlog(&queue->health, backlog);
     return refusal == 0 ||
-           client_fail(queue, refusal, error, "take this worker into the group %s", kafka->group);
+           kafka_fail(queue, refusal, error, "take this worker into the group %s", kafka->group);
 }
 
 static size_t kafka_message_limit(struct queue *queue)
@@ -166,7 +166,7 @@ static bool append_record(struct queue *queue, enum topic topic, struct text key
     }
     if (topic_is_missing(fault))
         kafka->found_topics &= ~(1U << topic);
-    return fault == 0 || client_fail(queue, fault, error, "write to %s", queue->topics[topic]);
+    return fault == 0 || kafka_fail(queue, fault, error, "write to %s", queue->topics[topic]);
 }
 
 static bool kafka_append(struct queue *queue, enum topic topic, struct text key, struct text body,

@@ -34,7 +34,7 @@ struct membership {
     rd_kafka_resp_err_t refusal; /* why the group will not have us */
 };
 
-struct publisher {
+struct kafka_publisher {
     pthread_mutex_t lock; /* guards the rest; the publisher thread holds it while it works */
     rd_kafka_t *client;
     struct arena *arena; /* of the destinations */
@@ -55,7 +55,7 @@ struct kafka {
     atomic_uint found_topics;              /* a bit for each that was there when last asked */
     atomic_size_t message_limit;
     struct membership membership;
-    struct publisher publisher;
+    struct kafka_publisher publisher;
 
     /* Housekeeping thread. */
     int64_t next_probe_ns, next_describe_ns;
@@ -117,8 +117,8 @@ void kafka_acknowledge(struct queue *queue, const struct completion *completions
 bool kafka_complete(struct queue *queue, struct completion *completions, size_t count,
                     struct error *error);
 /* Any thread: connects the publisher ahead of its first batch. */
-bool publisher_prepare(struct queue *queue, struct error *error);
-void publisher_stop(struct publisher *publisher);
+bool kafka_publisher_prepare(struct queue *queue, struct error *error);
+void kafka_publisher_stop(struct kafka_publisher *publisher);
 bool kafka_reader_open(struct queue_reader *reader, int64_t from, struct error *error);
 bool kafka_reader_read(struct queue_reader *reader, struct reading *reading, struct error *error);
 void kafka_reader_close(struct queue_reader *reader);

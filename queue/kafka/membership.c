@@ -247,12 +247,12 @@ static void on_event(rd_kafka_t *client, void *opaque)
 static bool join(struct queue *queue, struct error *error)
 {
     struct membership *membership = membership_of(queue);
-    rd_kafka_conf_t *conf = client_configure(queue, ROLE_MEMBER, error);
+    rd_kafka_conf_t *conf = kafka_client_configure(queue, ROLE_MEMBER, error);
     if (conf == NULL)
         return false;
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     rd_kafka_conf_interceptor_add_on_new(conf, "sluice", on_new, membership);
-    rd_kafka_t *client = client_start(conf, ROLE_MEMBER, error);
+    rd_kafka_t *client = kafka_client_start(conf, ROLE_MEMBER, error);
     if (!feed_open(&membership->feed, client, queue->topics[TOPIC_JOBS], error)) {
         feed_close(&membership->feed);
         return false;
@@ -267,7 +267,7 @@ static bool join(struct queue *queue, struct error *error)
     rd_kafka_resp_err_t fault = rd_kafka_subscribe(client, topics);
     rd_kafka_topic_partition_list_destroy(topics);
     membership->must_restart = fault != 0;
-    return fault == 0 || client_fail(queue, fault, error, "be subscribed to");
+    return fault == 0 || kafka_fail(queue, fault, error, "be subscribed to");
 }
 
 static void forget_partitions(struct membership *membership)
@@ -363,7 +363,7 @@ bool membership_serve(struct queue *queue, struct error *error)
     }
     if (membership->must_restart) {
         restart(membership);
-        return client_fail(queue, RD_KAFKA_RESP_ERR__FATAL, error, "keep this worker in its group");
+        return kafka_fail(queue, RD_KAFKA_RESP_ERR__FATAL, error, "keep this worker in its group");
     }
     if (now_ns >= membership->next_commit_ns && !membership->is_rebalancing &&
         collect_commit(membership, 0))

@@ -33,7 +33,7 @@ struct record {
     char storage[512];
 };
 
-static struct publisher *publisher_of(struct queue *queue)
+static struct kafka_publisher *publisher_of(struct queue *queue)
 {
     return &((struct kafka *)queue->state)->publisher;
 }
@@ -58,7 +58,7 @@ static unsigned blame_reply_topic(rd_kafka_resp_err_t fault)
 /* A record's `tag` is its completion's index and its part. */
 static void note_outcome(struct queue *queue, uintptr_t tag, rd_kafka_resp_err_t fault)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     enum part part = tag % PART_KINDS;
     if (part == PART_LONE) {
         publisher->fault = fault;
@@ -83,7 +83,7 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *report, vo
     note_outcome(queue, (uintptr_t)report->_private, report->err);
 }
 
-void publisher_stop(struct publisher *publisher)
+void kafka_publisher_stop(struct kafka_publisher *publisher)
 {
     for (size_t i = 0; i < publisher->topic_count; i++)
         rd_kafka_topic_destroy(publisher->topics[i]);
@@ -100,19 +100,19 @@ void publisher_stop(struct publisher *publisher)
 
 static bool start(struct queue *queue, struct error *error)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     if (publisher->client != NULL)
         return true;
     if (publisher->arena == NULL && (publisher->arena = arena_create(ARENA_UNBOUNDED)) == NULL)
         return error_out_of_memory(error);
-    rd_kafka_conf_t *conf = client_configure(queue, ROLE_PUBLISHER, error);
+    rd_kafka_conf_t *conf = kafka_client_configure(queue, ROLE_PUBLISHER, error);
     if (conf != NULL)
         rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    publisher->client = client_start(conf, ROLE_PUBLISHER, error);
+    publisher->client = kafka_client_start(conf, ROLE_PUBLISHER, error);
     return publisher->client != NULL;
 }
 
-static struct destination *add_destination(struct publisher *publisher, struct text name)
+static struct destination *add_destination(struct kafka_publisher *publisher, struct text name)
 {
     struct destination *destination = ARENA_NEW(publisher->arena, struct destination);
     char *copy = arena_copy(publisher->arena, name);
@@ -133,7 +133,7 @@ static struct destination *add_destination(struct publisher *publisher, struct t
 }
 
 /* Asking first tells at once that a topic is missing, where producing would wait for it. */
-static rd_kafka_resp_err_t find_destination(struct publisher *publisher, struct text name,
+static rd_kafka_resp_err_t find_destination(struct kafka_publisher *publisher, struct text name,
                                             struct destination **found)
 {
     struct destination *destination = map_get(&publisher->destinations, name);
@@ -154,9 +154,9 @@ static rd_kafka_resp_err_t find_destination(struct publisher *publisher, struct 
     return destination->facts.fault;
 }
 
-bool publisher_prepare(struct queue *queue, struct error *error)
+bool kafka_publisher_prepare(struct queue *queue, struct error *error)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     if (pthread_mutex_trylock(&publisher->lock) != 0)
         return true;
     bool is_new = publisher->client == NULL;
@@ -172,7 +172,7 @@ bool publisher_prepare(struct queue *queue, struct error *error)
 
 static void produce(struct queue *queue, const struct record *record, uintptr_t tag)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     struct destination *destination = NULL;
     rd_kafka_resp_err_t fault = find_destination(publisher, record->topic, &destination);
     if (fault != 0) {
@@ -206,7 +206,7 @@ static void produce(struct queue *queue, const struct record *record, uintptr_t 
 }
 
 /* Waits for the word on everything that was produced. */
-static rd_kafka_resp_err_t confirm(struct publisher *publisher)
+static rd_kafka_resp_err_t confirm(struct kafka_publisher *publisher)
 {
     rd_kafka_resp_err_t fault = rd_kafka_outq_len(publisher->client) > 0
                                     ? rd_kafka_flush(publisher->client, CONFIRM_WAIT_MS)
@@ -327,7 +327,7 @@ static bool send_wave(struct queue *queue, size_t count, enum part part, struct 
     static const enum topic topics[] = {
         [PART_AUDIT] = TOPIC_AUDIT, [PART_DEAD] = TOPIC_DEAD, [PART_REPLY] = TOPIC_REPLIES
     };
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     struct completion *completions = publisher->completions;
     struct record record;
     publisher->wave++;
@@ -342,12 +342,12 @@ static bool send_wave(struct queue *queue, size_t count, enum part part, struct 
             fault = send_large(queue, &completions[i], part, &record);
     }
     return fault == 0 ||
-           client_fail(queue, fault, error, "write to %s", queue->topics[topics[part]]);
+           kafka_fail(queue, fault, error, "write to %s", queue->topics[topics[part]]);
 }
 
 static bool bury_unanswerable(struct queue *queue, size_t count, struct error *error)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     bool found = false;
     for (const struct completion *done = publisher->completions;
          done < publisher->completions + count; done++) {
@@ -365,14 +365,14 @@ static bool bury_unanswerable(struct queue *queue, size_t count, struct error *e
 
 static bool publish(struct queue *queue, size_t count, struct error *error)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     if (publisher->client != NULL) {
         /* What an earlier call gave up waiting for. */
         if (confirm(publisher) == RD_KAFKA_RESP_ERR__TIMED_OUT)
-            return client_fail(queue, RD_KAFKA_RESP_ERR__TIMED_OUT, error, "confirm our writes");
+            return kafka_fail(queue, RD_KAFKA_RESP_ERR__TIMED_OUT, error, "confirm our writes");
         if (rd_kafka_fatal_error(publisher->client, NULL, 0) != 0 ||
             publisher->destinations.count > MAX_DESTINATIONS)
-            publisher_stop(publisher);
+            kafka_publisher_stop(publisher);
     }
     publisher->batches++;
     return start(queue, error) && send_wave(queue, count, PART_AUDIT, error) &&
@@ -383,7 +383,7 @@ static bool publish(struct queue *queue, size_t count, struct error *error)
 bool kafka_complete(struct queue *queue, struct completion *completions, size_t count,
                     struct error *error)
 {
-    struct publisher *publisher = publisher_of(queue);
+    struct kafka_publisher *publisher = publisher_of(queue);
     pthread_mutex_lock(&publisher->lock);
     publisher->completions = completions;
     bool published = publish(queue, count, error);

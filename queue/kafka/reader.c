@@ -32,7 +32,7 @@ ask_offsets(const struct queue_reader *reader, int partitions, int64_t when, str
     if (fault == 0)
         return offsets;
     rd_kafka_topic_partition_list_destroy(offsets);
-    client_fail(reader->queue, fault, error, "give the offsets of %s", reader->name);
+    kafka_fail(reader->queue, fault, error, "give the offsets of %s", reader->name);
     return NULL;
 }
 
@@ -62,8 +62,8 @@ static bool cover_partitions(const struct queue_reader *reader, int64_t from, st
     state->next_recount_ns = clock_now_ns() + RECOUNT_EVERY_NS;
     rd_kafka_resp_err_t fault = topic_look_up(kafka->admin, kafka->topics[reader->topic], &facts);
     if (fault != 0 || facts.fault != 0)
-        return client_fail(reader->queue, fault != 0 ? fault : facts.fault, error,
-                           "show the topic %s", reader->name);
+        return kafka_fail(reader->queue, fault != 0 ? fault : facts.fault, error,
+                          "show the topic %s", reader->name);
     if (facts.partitions <= state->partitions)
         return true;
     int64_t *more = realloc(state->positions, (size_t)facts.partitions * sizeof *more);
@@ -80,8 +80,7 @@ static bool cover_partitions(const struct queue_reader *reader, int64_t from, st
     for (; state->partitions < facts.partitions; state->partitions++) {
         if (rd_kafka_consume_start_queue(state->feed.topic, state->partitions,
                                          more[state->partitions], state->feed.records) != 0)
-            return client_fail(reader->queue, rd_kafka_last_error(), error, "read %s",
-                               reader->name);
+            return kafka_fail(reader->queue, rd_kafka_last_error(), error, "read %s", reader->name);
     }
     return true;
 }
@@ -95,7 +94,7 @@ bool kafka_reader_open(struct queue_reader *reader, int64_t from, struct error *
     if (!topic_need(queue, reader->topic, error))
         return false;
     rd_kafka_t *client =
-        client_start(client_configure(queue, ROLE_READER, error), ROLE_READER, error);
+        kafka_client_start(kafka_client_configure(queue, ROLE_READER, error), ROLE_READER, error);
     if (!feed_open(&state->feed, client, reader->name, error))
         return false;
     /* Left to itself, the client would look for the partitions' leaders only a second later. */
@@ -177,7 +176,7 @@ bool kafka_reader_read(struct queue_reader *reader, struct reading *reading, str
         }
         rd_kafka_message_destroy(record);
         if (fault != 0 && !is_edge)
-            return client_fail(reader->queue, fault, error, "read %s", reader->name);
+            return kafka_fail(reader->queue, fault, error, "read %s", reader->name);
     }
     return true;
 }

@@ -1,4 +1,5 @@
 /* Jobs from Kafka. A delivery that must be counted is committed before it is made. */
+#include "base/log.h"
 #include "queue/kafka/kafka.h"
 
 #define MAX_BATCH_JOBS 256
@@ -114,8 +115,11 @@ bool kafka_receive(struct queue *queue, const struct intake *intake, struct erro
         queue_hand_out(queue, intake, &delivery);
         rd_kafka_message_destroy(record);
     }
-    return fault == 0 || fault == RD_KAFKA_RESP_ERR__PARTITION_EOF ||
-           client_fail(queue, fault, error, "deliver from %s", queue->topics[TOPIC_JOBS]);
+    if (fault == 0 || fault == RD_KAFKA_RESP_ERR__PARTITION_EOF)
+        return true;
+    kafka_fail(queue, fault, error, "deliver from %s", queue->topics[TOPIC_JOBS]);
+    log_warning("kafka_fetch", "%s %s", error->message, error->hint);
+    return false;
 }
 
 void kafka_acknowledge(struct queue *queue, const struct completion *completions, size_t count)

@@ -134,10 +134,10 @@ static rd_kafka_resp_err_t create_topics(struct queue *queue, unsigned missing)
 static void ask_into_being(struct queue *queue, unsigned missing)
 {
     struct error ignored;
-    rd_kafka_conf_t *conf = client_configure(queue, ROLE_ADMIN, &ignored);
+    rd_kafka_conf_t *conf = kafka_client_configure(queue, ROLE_ADMIN, &ignored);
     if (conf != NULL)
         rd_kafka_conf_set(conf, "allow.auto.create.topics", "true", NULL, 0);
-    rd_kafka_t *client = client_start(conf, ROLE_ADMIN, &ignored);
+    rd_kafka_t *client = kafka_client_start(conf, ROLE_ADMIN, &ignored);
     if (client == NULL)
         return;
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
@@ -163,7 +163,7 @@ static bool find_missing(struct queue *queue, unsigned *topics, struct error *er
         struct topic_facts facts;
         rd_kafka_resp_err_t fault = topic_look_up(kafka->admin, kafka->topics[topic], &facts);
         if (fault != 0)
-            return client_fail(queue, fault, error, "be reached");
+            return kafka_fail(queue, fault, error, "be reached");
         if (facts.fault == 0) {
             kafka->found_topics |= bit;
             *topics &= ~bit;
@@ -171,8 +171,7 @@ static bool find_missing(struct queue *queue, unsigned *topics, struct error *er
                    facts.fault == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE) {
             kafka->found_topics &= ~bit;
         } else {
-            return client_fail(queue, facts.fault, error, "show the topic %s",
-                               queue->topics[topic]);
+            return kafka_fail(queue, facts.fault, error, "show the topic %s", queue->topics[topic]);
         }
     }
     return true;
@@ -186,7 +185,7 @@ static bool report_missing(struct queue *queue, unsigned missing, rd_kafka_resp_
         if ((missing & (1U << topic)) != 0)
             buffer_printf(&names, "%s%s", names.length > 0 ? ", " : "", queue->topics[topic]);
     }
-    client_fail(queue, fault, error, "create the missing topics %s", buffer_text(&names).data);
+    kafka_fail(queue, fault, error, "create the missing topics %s", buffer_text(&names).data);
     buffer_free(&names);
     return error_hint(error,
                       "Create them as docs/brokers.md says, or let this user create topics.");
