@@ -27,56 +27,76 @@ struct name_list table_primary_key(const struct catalog_table *table)
     return (struct name_list){ 0 };
 }
 
-static bool refuse_table(struct call *call, const struct catalog *catalog,
-                         const struct generated_name *name, struct error *error)
+void call_note_table(struct call *call, const struct catalog *catalog,
+                     const struct catalog_table *table)
 {
+    const char *label = arena_strdup(call->arena, catalog_table_label(call->arena, catalog, table));
+    if (label != NULL)
+        name_list_add(call->arena, &call->job->trail.tables, label);
+}
+
+/* The tool of the table whose stem is nearest, or NULL. */
+static const char *nearest_tool(struct call *call, const struct catalog *catalog,
+                                const struct generated_name *name)
+{
+    const struct database_policy *database = call->database;
     struct nearest nearest = { .wanted = name->stem };
     for (size_t i = 0; i < catalog->table_count; i++) {
         const struct catalog_table *table = &catalog->tables[i];
-        if (generated_has_room(call->database, catalog, table) &&
-            table_takes_action(table, name->action))
-            nearest_offer(&nearest,
-                          generated_stem(call->arena, call->database, catalog, table).data);
+        if (generated_has_room(database, catalog, table) && table_takes_action(table, name->action))
+            nearest_offer(&nearest, generated_stem(call->arena, database, catalog, table).data);
     }
-    const char *suggestion = nearest.best
-                                 ? arena_printf(call->arena, "%s_%s_%s", call->database->key,
-                                                nearest.best, action_names[name->action])
-                                 : NULL;
-    tool_refuse_unknown(call->job->tool, suggestion, error);
-    return error_blame(error, CAUSE_UNKNOWN_TABLE, name->stem);
+    return nearest.best
+               ? generated_name_of(call->arena, database, text_of(nearest.best), name->action)
+               : NULL;
 }
+
+struct attempt {
+    struct generated_name name;
+    const struct catalog *catalog; /* the last one that was tried */
+    struct selection selection;
+};
 
 static bool read_selection(struct call *call, const struct visibility *visibility, void *context,
                            struct error *error)
 {
-    const struct catalog *catalog = visibility->visible;
-    struct generated_name name = { 0 };
-    generated_name_split(call->job->tool, &name);
+    struct attempt *attempt = context;
+    const struct catalog *catalog = attempt->catalog = visibility->visible;
     const struct catalog_table *table =
-        generated_find_table(call->arena, call->database, catalog, name.stem);
-    if (table == NULL)
-        return refuse_table(call, catalog, &name, error);
+        generated_find_table(call->arena, call->database, catalog, attempt->name.stem);
+    if (table == NULL) {
+        tool_refuse_unknown(call->job->tool, NULL, error);
+        return error_blame(error, CAUSE_UNKNOWN_TABLE, attempt->name.stem);
+    }
     if (!generated_has_room(call->database, catalog, table)) {
         tool_refuse_unknown(call->job->tool, NULL, error);
         return error_hint(error, "Only the first max_tables tables of %s have tools.",
                           call->database->key);
     }
-    if (!table_takes_action(table, name.action)) {
+    if (!table_takes_action(table, attempt->name.action)) {
         tool_refuse_unknown(call->job->tool, NULL, error);
         return error_hint(error, "%s is a view, which can only be read and counted.", table->name);
     }
 
-    struct selection *selection = context;
-    *selection = (struct selection){ .table = table, .action = name.action };
-    return selection_read(call, selection, error);
+    attempt->selection = (struct selection){ .table = table, .action = attempt->name.action };
+    call->job->trail.tables = (struct name_list){ 0 };
+    if (selection_read(call, &attempt->selection, error))
+        return true;
+    call_note_table(call, catalog, table);
+    return false;
 }
 
 bool generated_tool(struct call *call, struct error *error)
 {
-    struct selection selection;
-    if (!call_with_catalog(call, read_selection, &selection, error))
+    struct attempt attempt = { 0 };
+    generated_name_split(call->job->tool, &attempt.name);
+    if (!call_with_catalog(call, read_selection, &attempt, error)) {
+        if (attempt.catalog != NULL && error->cause == CAUSE_UNKNOWN_TABLE)
+            tool_refuse_unknown(call->job->tool, nearest_tool(call, attempt.catalog, &attempt.name),
+                                error);
         return false;
+    }
     if (call->database->engine == ENGINE_MONGODB)
-        return mongodb_tool_generated(call, &selection, error);
-    return selection_run_sql(call, &selection, error);
+        return mongodb_tool_generated(call, &attempt.selection, error);
+    return selection_run_sql(call, &attempt.selection, error);
 }

@@ -25,6 +25,8 @@ bool generated_name_split(const char *name, struct generated_name *parts);
 /* The same for all of a table's tools, and whatever other tables come and go. */
 struct text generated_stem(struct arena *arena, const struct database_policy *database,
                            const struct catalog *catalog, const struct catalog_table *table);
+const char *generated_name_of(struct arena *arena, const struct database_policy *database,
+                              struct text stem, enum action action);
 /* The visible table that has tools under this stem, or NULL. */
 const struct catalog_table *generated_find_table(struct arena *arena,
                                                  const struct database_policy *database,
@@ -38,6 +40,10 @@ bool table_takes_action(const struct catalog_table *table, enum action action);
 bool table_takes_any_field(const struct catalog_table *table);
 /* Empty when it has none that is visible. */
 struct name_list table_primary_key(const struct catalog_table *table);
+
+/* Names the table in the call's audit record and hints. */
+void call_note_table(struct call *call, const struct catalog *catalog,
+                     const struct catalog_table *table);
 
 bool generated_tool(struct call *call, struct error *error);
 

@@ -20,6 +20,12 @@ bool generated_name_split(const char *name, struct generated_name *parts)
     return false;
 }
 
+const char *generated_name_of(struct arena *arena, const struct database_policy *database,
+                              struct text stem, enum action action)
+{
+    return arena_printf(arena, "%s_%.*s_%s", database->key, TEXT_ARGS(stem), action_names[action]);
+}
+
 static bool is_name_character(char c)
 {
     return (ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z') || ascii_is_digit(c) || c == '_' ||

@@ -63,8 +63,7 @@ static void offer_table(struct listing *listing, const struct grant *grant, stru
     for (enum action action = 0; action < end; action++) {
         offer.tool = &generated_tools[action];
         offer.writes = offer.tool->may_write;
-        offer.name =
-            arena_printf(arena, "%s_%.*s_%s", grant->key, TEXT_ARGS(stem), action_names[action]);
+        offer.name = generated_name_of(arena, grant->database, stem, action);
         /* A template of the same name wins the call, so it must win the list too. */
         if (offer.name != NULL && table_takes_action(offer.table, action) &&
             grant_covers_tool(grant, offer.name, 0) &&

@@ -160,8 +160,7 @@ static bool survey_catalog(struct call *call, const struct visibility *visibilit
         if (tables == NULL)
             return false;
         count = 1;
-        name_list_add(call->arena, &call->job->trail.tables,
-                      arena_strdup(call->arena, catalog_table_label(call->arena, catalog, tables)));
+        call_note_table(call, catalog, tables);
     }
     struct table_view start = { catalog, tables };
     if (!read_cursor(call, &start, error))

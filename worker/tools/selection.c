@@ -16,27 +16,17 @@ static bool find_comparison(struct text name, enum comparison *comparison)
     return text_is_folded(name, "isNull");
 }
 
-static const struct catalog_column *refuse_column(const struct catalog_table *table,
-                                                  struct text name, struct error *error)
-{
-    struct nearest nearest = { .wanted = utf8_clip(name, MAX_QUOTED_NAME_BYTES) };
-    for (size_t i = 0; i < table->column_count; i++)
-        nearest_offer(&nearest, table->columns[i].name);
-    error_set(error, ERROR_BAD_ARGS, "%s has no column named %.*s.", table->name,
-              TEXT_ARGS(nearest.wanted));
-    error_blame(error, CAUSE_UNKNOWN_COLUMN, name);
-    if (nearest.best != NULL)
-        error_hint(error, "Did you mean %s?", nearest.best);
-    else
-        error_hint(error, "Use the columns in the tool's definition.");
-    return NULL;
-}
-
 static const struct catalog_column *find_column(const struct catalog_table *table, struct text name,
                                                 struct error *error)
 {
     const struct catalog_column *column = catalog_match_column(table, name);
-    return column ? column : refuse_column(table, name, error);
+    if (column == NULL) {
+        name = utf8_clip(name, MAX_QUOTED_NAME_BYTES);
+        error_set(error, ERROR_BAD_ARGS, "%s has no column named %.*s.", table->name,
+                  TEXT_ARGS(name));
+        error_blame(error, CAUSE_UNKNOWN_COLUMN, name);
+    }
+    return column;
 }
 
 static bool check_operand(struct condition *condition, struct error *error)
@@ -95,13 +85,7 @@ static bool holds_operators(const struct call *call, const struct catalog_column
         return false;
     if (call->database->engine == ENGINE_MONGODB)
         return value->count == 0 || !text_starts_with(value->members[0].key, "$");
-    return !is_typed_parameter(value);
-}
-
-bool is_typed_parameter(const struct value *value)
-{
-    return value->kind == VALUE_OBJECT && value->count == 2 && value_get(value, "type") &&
-           value_get(value, "value");
+    return value->count != 2 || !value_get(value, "type") || !value_get(value, "value");
 }
 
 static bool read_operators(struct call *call, struct selection *selection,

@@ -47,9 +47,6 @@ struct selection {
 /* Fills the rest from `table` and `action`. An unknown column has CAUSE_UNKNOWN_COLUMN. */
 bool selection_read(struct call *call, struct selection *selection, struct error *error);
 
-/* Whether it has the form {"type", "value"}. */
-bool is_typed_parameter(const struct value *value);
-
 bool selection_run_sql(struct call *call, const struct selection *selection, struct error *error);
 
 #endif

@@ -49,8 +49,13 @@ static void add_parameter(struct writer *writer, const struct value *value, enum
 static void add_value(struct writer *writer, const struct catalog_column *column,
                       const struct value *value)
 {
-    bool names_its_type = column->type_class != TYPE_JSON && is_typed_parameter(value);
-    add_parameter(writer, value, names_its_type ? TYPE_UNKNOWN : column->type_class, column->name);
+    /* SQLite keeps times as text or as numbers, and JSON as text: what it gave, it takes back. */
+    enum type_class type = column->type_class;
+    bool is_unenforced =
+        type == TYPE_DATE || type == TYPE_TIME || type == TYPE_TIMESTAMP || type == TYPE_JSON;
+    add_parameter(writer, value,
+                  writer->engine == ENGINE_SQLITE && is_unenforced ? TYPE_UNKNOWN : type,
+                  column->name);
 }
 
 static void add_number(struct writer *writer, int64_t number)

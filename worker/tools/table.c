@@ -117,7 +117,7 @@ static const struct argument find_arguments[] = {
 
 static const struct argument aggregate_arguments[] = {
     { "collection", ARGUMENT_STRING, .required = true },
-    { "pipeline", ARGUMENT_ARRAY, .required = true },
+    { "pipeline", ARGUMENT_DOCUMENTS, .required = true },
     { "limit", ARGUMENT_COUNT, .is_unlisted = true },
     TIMEOUT_ARGUMENT,
     { 0 },

@@ -1,0 +1,151 @@
+/* tools/list and tools/call, as jobs on the queue. */
+#include "base/encoding.h"
+#include "worker/commands/mcp_server.h"
+#include "worker/job.h"
+#include "worker/reply.h"
+
+/* Clients give a handshake only a few seconds, and a list a minute. */
+#define INSTRUCTIONS_WAIT_MS INT64_C(2000)
+#define LIST_WAIT_MS INT64_C(30000)
+
+static bool is_abandoned(void *context)
+{
+    const struct mcp_exchange *exchange = context;
+    return exchange->cancelled || exchange->client_has_left(exchange->context);
+}
+
+/* True when the job succeeded. It gets a new id: a client repeats a request under another one. */
+static bool run_job(struct mcp_exchange *exchange, struct client_call call, int64_t longest_wait_ms,
+                    struct client_reply *reply, struct error *error)
+{
+    const struct mcp_server *server = exchange->server;
+    call.agent = server->agent;
+    call.user = server->user;
+    call.traceparent =
+        value_as_string(value_get(value_get(exchange->params, "_meta"), "traceparent"));
+    call.wait_ms = server->wait_ms < longest_wait_ms ? server->wait_ms : longest_wait_ms;
+    call.is_abandoned = is_abandoned;
+    call.context = exchange;
+    *reply = (struct client_reply){ 0 };
+    return server->call(server->client, exchange->arena, &call, reply, error) &&
+           (value_is_true(value_get(&reply->value, "ok")) || client_reply_error(reply, error));
+}
+
+static void add_member(struct mcp_exchange *exchange, const char *opening,
+                       const struct value *value)
+{
+    if (value == NULL)
+        return;
+    buffer_add_string(exchange->out, opening);
+    json_encode(exchange->out, value);
+}
+
+void mcp_add_instructions(struct mcp_exchange *exchange)
+{
+    struct client_call call = { .tool = "list_tools", .args = value_object() };
+    value_put(exchange->arena, &call.args, "promptOnly", value_bool(true));
+    struct client_reply reply;
+    struct error error;
+    if (run_job(exchange, call, INSTRUCTIONS_WAIT_MS, &reply, &error))
+        add_member(exchange,
+                   ",\"instructions\":", value_get(value_get(&reply.value, "result"), "prompt"));
+}
+
+static void refuse_with(struct mcp_exchange *exchange, enum rpc_code code,
+                        const struct error *error)
+{
+    mcp_refuse(exchange, code, "%s%s%s", error->message, error->hint[0] ? " " : "", error->hint);
+}
+
+void mcp_list_tools(struct mcp_exchange *exchange)
+{
+    struct client_call call = { .tool = "list_tools", .args = value_object() };
+    const struct value *cursor = value_get(exchange->params, "cursor");
+    if (cursor != NULL)
+        value_put(exchange->arena, &call.args, "cursor", *cursor);
+    struct client_reply reply;
+    struct error error;
+    if (!run_job(exchange, call, LIST_WAIT_MS, &reply, &error)) {
+        refuse_with(exchange,
+                    error.code == ERROR_BAD_ARGS ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR, &error);
+        return;
+    }
+    const struct value *result = value_get(&reply.value, "result");
+    const struct value *tools = value_get(result, "tools");
+    if (!value_is(tools, VALUE_ARRAY)) {
+        mcp_refuse(exchange, RPC_INTERNAL_ERROR, "The worker's reply holds no tools.");
+        return;
+    }
+    mcp_begin_result(exchange);
+    add_member(exchange, "\"tools\":", tools);
+    add_member(exchange, ",\"nextCursor\":", value_get(result, "next_cursor"));
+    mcp_end_result(exchange, true);
+}
+
+static void add_block(struct mcp_exchange *exchange, struct text text)
+{
+    buffer_add_string(exchange->out, "{\"type\":\"text\",\"text\":");
+    json_encode_string(exchange->out, text);
+    buffer_add_char(exchange->out, '}');
+}
+
+/* A result in a text format goes out as that text. What else it says follows if it was cut. */
+static void add_result(struct mcp_exchange *exchange, struct text json)
+{
+    struct value result;
+    struct error error;
+    const struct value *text = NULL;
+    if (memmem(json.data, json.length, "\"text\":\"", strlen("\"text\":\"")) != NULL &&
+        json_decode_stored(exchange->arena, json, &result, &error))
+        text = value_get(&result, "text");
+    if (!value_is(text, VALUE_STRING)) {
+        add_block(exchange, json);
+        return;
+    }
+    add_block(exchange, text->text);
+    if (value_is_true(value_get(&result, "truncated"))) {
+        value_remove(&result, "text");
+        value_remove(&result, "columns");
+        buffer_add_char(exchange->out, ',');
+        add_block(exchange, json_text(exchange->arena, &result));
+    }
+}
+
+void mcp_call_tool(struct mcp_exchange *exchange)
+{
+    const char *name = value_as_string(value_get(exchange->params, "name"));
+    const struct value *arguments = value_get(exchange->params, "arguments");
+    if (name == NULL) {
+        mcp_refuse(exchange, RPC_INVALID_PARAMS, "`name` must name a tool.");
+        return;
+    }
+    /* Those two are for orchestrators, and a name that no job can carry is no tool either. */
+    if (strcmp(name, "cancel") == 0 || strcmp(name, "list_tools") == 0 || *name == '\0' ||
+        strlen(name) > MAX_NAME_BYTES) {
+        mcp_refuse(exchange, RPC_INVALID_PARAMS, "There is no tool named %.200s.", name);
+        return;
+    }
+    struct client_call call = { .tool = name,
+                                .args = value_object(),
+                                .leaves_result_encoded = true };
+    if (arguments != NULL && arguments->kind != VALUE_NULL)
+        call.args = *arguments;
+
+    struct client_reply reply;
+    struct error error;
+    bool succeeded = run_job(exchange, call, INT64_MAX, &reply, &error);
+    if (!succeeded && error.code == ERROR_UNKNOWN_TOOL) {
+        refuse_with(exchange, RPC_INVALID_PARAMS, &error);
+        return;
+    }
+    mcp_begin_result(exchange);
+    buffer_add_string(exchange->out, "\"content\":[");
+    if (succeeded) {
+        add_result(exchange, reply.result);
+    } else {
+        struct value failure = reply_error_value(exchange->arena, &error);
+        add_block(exchange, json_text(exchange->arena, &failure));
+    }
+    buffer_add_string(exchange->out, succeeded ? "],\"isError\":false" : "],\"isError\":true");
+    mcp_end_result(exchange, false);
+}
