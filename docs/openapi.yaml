@@ -52,7 +52,6 @@ paths:
                 allOf:
                   - $ref: "#/components/schemas/Findings"
                   - $ref: "#/components/schemas/Changed"
-                required: [key, tables]
                 properties:
                   ai_queries: {type: boolean}
                 unevaluatedProperties: false

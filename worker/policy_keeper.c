@@ -46,11 +46,11 @@ struct policy_keeper {
     struct ticker *ticker;
 
     /* The watching thread's own. */
-    struct digest judged;  /* the text that was last taken up or rejected */
-    bool is_rejected;      /* that text's fate */
-    struct file_mark mark; /* the file as last seen */
-    int64_t settled_ns;    /* when it will have lain still for long enough; 0 once judged */
-    uint64_t looked_for;   /* the announcement that the file was last read for */
+    struct digest judged;    /* the text that was last taken up or rejected */
+    atomic_bool is_rejected; /* that text's fate; others read it */
+    struct file_mark mark;   /* the file as last seen */
+    int64_t settled_ns;      /* when it will have lain still for long enough; 0 once judged */
+    uint64_t looked_for;     /* the announcement that the file was last read for */
     int64_t polled_ns;
     int64_t complained_ns;
 
@@ -345,6 +345,11 @@ struct policy *policy_keeper_latest(struct policy_keeper *keeper)
     struct policy *policy = keeper->policy ? policy_retain(keeper->policy) : NULL;
     pthread_mutex_unlock(&keeper->lock);
     return policy;
+}
+
+bool policy_keeper_is_rejecting(struct policy_keeper *keeper)
+{
+    return keeper->is_rejected;
 }
 
 void policy_keeper_hear_version(struct policy_keeper *keeper, const char *version,

@@ -17,6 +17,8 @@ void policy_keeper_destroy(struct policy_keeper *keeper);
  * second gives the latest, confirmed or not, or NULL before the first load. */
 struct policy *policy_keeper_confirmed(struct policy_keeper *keeper, int64_t now_ns);
 struct policy *policy_keeper_latest(struct policy_keeper *keeper);
+/* Any thread: whether the source now holds something that does not validate. */
+bool policy_keeper_is_rejecting(struct policy_keeper *keeper);
 
 /* From the thread that reads the control topic; neither blocks. */
 void policy_keeper_hear_version(struct policy_keeper *keeper, const char *version,
