@@ -67,7 +67,7 @@ static bool encode_parameters(struct execution *execution, struct error *error)
 {
     struct arena *arena = execution->run->arena;
     size_t count = execution->statement->parameter_count;
-    if (count == 0)
+    if (count == 0 || execution->plan == NULL)
         return true;
     execution->values = arena_array(arena, count, sizeof(char *));
     execution->lengths = arena_array(arena, 2 * count, sizeof(int));
@@ -233,7 +233,7 @@ static bool attempt(struct execution *execution, struct error *error)
     if (plan != NULL && !execution->uses_cursor &&
         pg_plan_can_run_named(plan, execution->statement))
         execution->route = ROUTE_NAMED;
-    else if (execution->statement->parameter_count > 0)
+    else if (plan != NULL && plan->parameter_count > 0)
         execution->route = ROUTE_CHECKED;
     return execution->is_write ? attempt_write(execution, error) : attempt_read(execution, error);
 }

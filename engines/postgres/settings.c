@@ -11,9 +11,8 @@ static const struct {
     const char *name;
     const char *sql;
 } commands[PG_COMMAND_COUNT] = {
-    /* A direct session is read-only by default, which is cheaper than saying so each time. */
     [PG_BEGIN_READ] = { "b", "BEGIN" },
-    [PG_BEGIN_WRITE] = { "w", "BEGIN READ WRITE" },
+    [PG_BEGIN_WRITE] = { "w", "BEGIN" },
     [PG_ROLLBACK] = { "r", "ROLLBACK" },
     [PG_COMMIT] = { "c", "COMMIT" },
     [PG_RESET] = { "z", "RESET ALL" },
@@ -49,20 +48,36 @@ static const char survey_sql[] =
     " pg_catalog.quote_literal(COALESCE((SELECT pg_catalog.string_agg("
     "  pg_catalog.quote_ident(name), ',' ORDER BY place) FROM path), 'public') || ',pg_temp'),"
     " pg_catalog.current_setting('client_connection_check_interval', true) IS NOT NULL"
-    "  AND pg_catalog.version() ~ 'linux'";
+    "  AND pg_catalog.version() ~ 'linux',"
+    " pg_catalog.current_setting('default_transaction_read_only')::bool";
 
-enum { SURVEY_PID, SURVEY_MONEY_SCALE, SURVEY_SCHEMA, SURVEY_PATH, SURVEY_CHECKS_CLIENT };
+enum {
+    SURVEY_PID,
+    SURVEY_MONEY_SCALE,
+    SURVEY_SCHEMA,
+    SURVEY_PATH,
+    SURVEY_CHECKS_CLIENT,
+    SURVEY_READ_ONLY
+};
+
+static const char *sql_of(const struct pg_session *session, enum pg_command command, bool is_direct)
+{
+    /* We make a direct session read-only, which is cheaper than saying so each time. Where the
+     * administrator did, writes stay refused. */
+    if (command == PG_BEGIN_READ && !is_direct)
+        return "BEGIN READ ONLY";
+    if (command == PG_BEGIN_WRITE && is_direct && !session->is_read_only_login)
+        return "BEGIN READ WRITE";
+    return command == PG_PIN ? session->pin_sql : commands[command].sql;
+}
 
 void pg_queue_command(struct pg_session *session, enum pg_command command)
 {
     const char *name = commands[command].name;
     if (session->is_direct)
         pg_queued(session, PQsendQueryPrepared(session->conn, name, 0, NULL, NULL, NULL, 0));
-    else if (command == PG_BEGIN_READ)
-        pg_queue_sql(session, "BEGIN READ ONLY", 0, NULL);
     else
-        pg_queue_sql(session, command == PG_PIN ? session->pin_sql : commands[command].sql, 0,
-                     NULL);
+        pg_queue_sql(session, sql_of(session, command, false), 0, NULL);
 }
 
 size_t pg_queue_begin(struct pg_session *session, enum pg_command begin)
@@ -130,7 +145,7 @@ static PGresult *survey_server(struct pg_session *session, struct error *error)
 static bool prepare_commands(struct pg_session *session, struct error *error)
 {
     for (size_t i = 0; i < PG_COMMAND_COUNT; i++) {
-        const char *sql = i == PG_PIN ? session->pin_sql : commands[i].sql;
+        const char *sql = sql_of(session, (enum pg_command)i, true);
         pg_queued(session, PQsendPrepare(session->conn, commands[i].name, sql, 0, NULL));
     }
     session->is_direct = true;
@@ -148,6 +163,7 @@ bool pg_set_up_session(struct pg_session *session, struct error *error)
     bool is_direct =
         strtol(PQgetvalue(survey, 0, SURVEY_PID), NULL, 10) == PQbackendPID(session->conn);
     session->money_scale = (int)strtol(PQgetvalue(survey, 0, SURVEY_MONEY_SCALE), NULL, 10);
+    session->is_read_only_login = PQgetvalue(survey, 0, SURVEY_READ_ONLY)[0] == 't';
     session->default_schema = arena_strdup(session->arena, PQgetvalue(survey, 0, SURVEY_SCHEMA));
     session->pin_sql = compose_pin_sql(session, survey, !is_direct);
     PQclear(survey);

@@ -13,6 +13,7 @@ static const char *const reporting_pragmas[] = {
     "user_version", "application_id", "foreign_keys", "encoding",       "collation_list",
 };
 
+static const char *const pattern_functions[] = { "like", "glob" };
 static const char *const denied_functions[] = { "load_extension", "fts3_tokenizer" };
 static const char *const denied_tables[] = { LEDGER_TABLE, "sqlite_stmt", "sqlite_dbpage" };
 
@@ -99,6 +100,17 @@ static int authorize_schema_change(struct lite_session *session, const char *fir
     return SQLITE_OK;
 }
 
+static int authorize_function(struct lite_session *session, const char *name)
+{
+    if (IS_AMONG(name, denied_functions))
+        return deny_statement(session);
+    /* The statement is tried again once they are wrapped. */
+    if (!session->has_wrapped_patterns && IS_AMONG(name, pattern_functions) &&
+        ++session->pattern_matches > LITE_FEW_PATTERN_MATCHES)
+        return deny(session, ERROR_LIMIT_EXCEEDED, "LIKE or GLOB pattern too complex");
+    return SQLITE_OK;
+}
+
 int lite_authorize(void *context, int action, const char *first, const char *second,
                    const char *database, const char *inside)
 {
@@ -115,7 +127,7 @@ int lite_authorize(void *context, int action, const char *first, const char *sec
     case SQLITE_DELETE:
         return authorize_access(session, action, first, second, inside);
     case SQLITE_FUNCTION:
-        return IS_AMONG(second, denied_functions) ? deny_statement(session) : SQLITE_OK;
+        return authorize_function(session, second);
     case SQLITE_PRAGMA:
         if (IS_AMONG(first, describing_pragmas) || (!second && IS_AMONG(first, reporting_pragmas)))
             return SQLITE_OK;

@@ -254,6 +254,8 @@ bool lite_execute(struct lite_session *session, const struct statement *statemen
     session->rights = rights;
     session->check = statement->check;
     session->was_denied = false;
+    session->pattern_matches = 0;
+    lite_charge_memory_to(&session->base);
     int64_t max_bytes = rights == LITE_OWN ? INT_MAX : run_max_row_bytes(run);
     sqlite3_limit(session->db, SQLITE_LIMIT_LENGTH, max_bytes < INT_MAX ? (int)max_bytes : INT_MAX);
     struct lite_cached *slot = prepare(session, statement->text, error);
@@ -269,6 +271,7 @@ bool lite_execute(struct lite_session *session, const struct statement *statemen
             evict(slot);
     }
     session->rights = LITE_OWN;
+    lite_charge_memory_to(NULL);
     return succeeded;
 }
 

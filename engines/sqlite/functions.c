@@ -161,8 +161,9 @@ static bool wrap(struct lite_session *session, bool pattern_matches)
         if (wrapper == NULL)
             return false;
         *wrapper = (struct wrapper){ session, i };
-        int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS |
-                    (function->gives_json ? SQLITE_RESULT_SUBTYPE : 0);
+        int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS;
+        if (function->gives_json)
+            flags |= SQLITE_RESULT_SUBTYPE;
         if (sqlite3_create_function_v2(session->db, function->name, function->argument_count, flags,
                                        wrapper, call_bounded, NULL, NULL, free) != SQLITE_OK)
             return false;

@@ -13,6 +13,7 @@
 #define LITE_BOUNDED_FUNCTIONS 16
 /* Up to this, even a match against the longest value ends in about a second. */
 #define LITE_SHORT_PATTERN_BYTES 32
+#define LITE_FEW_PATTERN_MATCHES 8
 
 /* What the authorizer lets a statement do. */
 enum lite_rights { LITE_OWN, LITE_READ, LITE_WRITE, LITE_DDL };
@@ -37,6 +38,7 @@ struct lite_session {
     struct access_check check;
     struct buffer *accesses;
     struct buffer shadow_tables;
+    int pattern_matches; /* LIKE and GLOB in the statement */
     bool was_denied;
     struct error denial;
 
@@ -69,9 +71,14 @@ bool lite_learn_shadow_tables(struct lite_session *session);
 
 /* functions.c */
 bool lite_bound_functions(struct lite_session *session);
-/* Allows long LIKE and GLOB patterns, at the price of their use of indexes. */
+/* Allows long and many LIKE and GLOB patterns, at the price of their use of indexes. */
 bool lite_wrap_patterns(struct lite_session *session);
 void lite_close_builtins(struct lite_session *session);
+
+/* memory.c */
+void lite_bound_memory(void);
+/* Says whose statement this thread runs from now on, or NULL. */
+void lite_charge_memory_to(const struct connection *connection);
 
 /* errors.c */
 bool lite_explain(struct lite_session *session, struct text sql, struct error *error);

@@ -6,9 +6,6 @@
 #include "engines/sql_ledger.h"
 #include "engines/sqlite/session.h"
 
-/* For all connections together. Past the first, page caches stop growing. */
-#define SOFT_HEAP_BYTES (INT64_C(32) << 20)
-#define HARD_HEAP_BYTES (INT64_C(96) << 20)
 /* The end of the file's allowance is the ledger's, so that a write refused for size is recorded. */
 #define LEDGER_RESERVE_BYTES (INT64_C(64) << 10)
 #define BUSY_PAUSE_US 200
@@ -18,13 +15,6 @@
     "CREATE TABLE IF NOT EXISTS " LEDGER_TABLE " (agent TEXT NOT NULL, job_id TEXT NOT NULL,"      \
     " digest TEXT NOT NULL, result TEXT NOT NULL,"                                                 \
     " created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (agent, job_id))"
-
-static void start(void)
-{
-    sqlite3_initialize();
-    sqlite3_hard_heap_limit64(HARD_HEAP_BYTES);
-    sqlite3_soft_heap_limit64(SOFT_HEAP_BYTES);
-}
 
 /* Waits for another connection's lock for as long as the watchdog allows. */
 static int wait_for_lock(void *context, int attempts)
@@ -92,9 +82,9 @@ static void interrupt(struct connection *connection)
 /* Whether the connection has just been given what the failed statement lacked. */
 static bool adapt(struct lite_session *session, const struct error *error)
 {
-    if (session->was_denied)
-        return error->code != ERROR_LIMIT_EXCEEDED && lite_learn_shadow_tables(session);
-    return strstr(error->message, "pattern too complex") != NULL && lite_wrap_patterns(session);
+    if (strstr(error->message, "pattern too complex") != NULL)
+        return lite_wrap_patterns(session);
+    return session->was_denied && lite_learn_shadow_tables(session);
 }
 
 static bool read_rows(struct connection *connection, const struct statement *statement,
@@ -201,7 +191,7 @@ static const struct ledger_sql ledger_sql = {
 };
 
 const struct engine sqlite_engine = {
-    .start = start,
+    .start = lite_bound_memory,
     .connect = connect_to_file,
     .disconnect = disconnect,
     .read = read_rows,

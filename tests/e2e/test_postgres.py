@@ -203,6 +203,13 @@ def test_a_login_that_may_not_create_the_ledger_is_told_what_to_ask_for(sluice):
     assert s.wait(*s.send_jobs([job]))["result"]["affected_rows"] == 1
 
 
+def test_a_database_that_its_administrator_made_read_only_stays_so(sluice):
+    db = database("postgres", "CREATE TABLE notes (id int)")
+    db.run(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
+    s = sluice({"db": db.entry(writable=True)})
+    assert s.error(*write("INSERT INTO notes VALUES (1)"))["code"] == "read_only"
+
+
 def test_a_named_schema_is_the_default_and_extensions_stay_in_reach(sluice):
     db = database(
         "postgres",

@@ -91,6 +91,18 @@ def test_a_call_that_nothing_could_interrupt_is_refused(s, expression):
     assert s.error("sql_query", {"query": f"SELECT {expression}"})["code"] == "limit_exceeded"
 
 
+@pytest.mark.parametrize("term", ["length(upper(x || {}))", "x LIKE '%0000000000000000x{}'"])
+def test_a_long_chain_of_calls_ends_at_the_timeout(s, term):
+    terms = ", ".join(term.format(number) for number in range(1900))
+    query = f"WITH t AS MATERIALIZED (SELECT hex(zeroblob(4000000)) AS x) SELECT {terms} FROM t"
+    error = s.error("sql_query", {"query": query, "timeoutMs": 100}, timeout=30)
+    assert error["code"] in ("timeout", "limit_exceeded")
+
+
+def test_many_patterns_in_one_statement(s):
+    assert s.rows("SELECT " + ", ".join(["'ab' LIKE 'A%'"] * 12)) == [[1] * 12]
+
+
 def test_a_value_just_under_the_limit_is_clipped(s):
     assert s.result("sql_query", {"query": "SELECT zeroblob(16000000)"})["truncated"]
 
