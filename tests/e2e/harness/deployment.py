@@ -56,11 +56,14 @@ class Worker(Process):
     def get(self, path):
         return requests.get(f"http://127.0.0.1:{self.port}{path}", timeout=60)
 
+    def serves(self, path):
+        with contextlib.suppress(requests.ConnectionError):
+            return self.get(path).ok
+        return False
+
     @property
     def ready(self):
-        with contextlib.suppress(requests.ConnectionError):
-            return self.get("/readyz").ok
-        return False
+        return self.serves("/readyz")
 
     def wait_ready(self):
         self.wait_for(lambda: self.ready, "/readyz")
