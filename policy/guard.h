@@ -6,6 +6,11 @@
 #include "base/buffer.h"
 #include "policy/visibility.h"
 
+#define MAX_SQL_BYTES ((size_t)256 << 10)
+#define MAX_SQL_DEPTH 200    /* of brackets; other nesting may go as deep */
+#define MAX_SQL_TABLES 2000  /* with subqueries in FROM, and CTEs */
+#define MAX_SQL_COLUMNS 4096 /* of one SELECT, where names are resolved */
+
 enum guard_mode {
     GUARD_READS,  /* a write is ERROR_READ_ONLY */
     GUARD_WRITES, /* reads and writes: the caller checks `effect` against its permissions */
@@ -20,13 +25,15 @@ struct verdict {
     struct sql_facts *facts;
     enum sql_effect effect;
     bool is_query; /* SELECT, VALUES or TABLE, which can stand in a cursor; not SHOW or EXPLAIN */
+    bool has_nested_write; /* in a CTE */
     size_t parameter_count;
     /* For the audit record. As written at first, and as labels once names are checked. */
     struct name_list tables;
 
     /* From guard_check_names: */
-    struct text text;      /* to run: NUL-terminated, masks applied, no final semicolon */
-    bool is_rewritten;     /* so the engine's error positions do not fit the caller's text */
+    struct text text;  /* to run: NUL-terminated, masks applied, no final semicolon but MERGE's */
+    bool is_rewritten; /* so the engine's error positions do not fit the caller's text */
+    bool calls_user_function;
     bool cannot_roll_back; /* it writes to such a table */
     /* For such a write: a query that counts the rows it would touch, or empty where there is none.
      * Its placeholders take the statement's parameters at these zero-based positions. */

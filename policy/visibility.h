@@ -12,6 +12,8 @@ struct visibility {
      * constraint or a definition, depends on a hidden table or column. */
     struct catalog *visible;
     struct name_list unmatched; /* a sentence for each policy entry that matches nothing */
+    struct arena *arena;        /* of `sql` */
+    struct exposures *sql;      /* on the other engines, for the guard alone */
     struct map mongo_masks;     /* on MongoDB: from a collection to the name_list of its paths */
 };
 

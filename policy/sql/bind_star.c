@@ -1,0 +1,174 @@
+/* Stars and whole-row values, which reach columns without naming them. */
+#include "policy/sql/binder.h"
+
+static bool is_covered(const struct binder *binder, const struct sql_scope *scope,
+                       const struct sql_reference *star, const struct sql_source *source)
+{
+    if (star->path.qualifier.data != NULL)
+        return is_named_by(binder, source, &star->path);
+    if (scope->write != NULL && reader_in(binder->reader, IN_SQLITE))
+        return source->is_target;
+    return source->group == NULL && source->kind != SOURCE_MIRROR;
+}
+
+/* Whether `name.*` would mean this source alone, and just what `*` shows of it. */
+static bool can_be_listed(const struct binder *binder, const struct sql_scope *scope,
+                          const struct sql_source *source, bool is_qualified)
+{
+    if (source->name.data == NULL || source->kind == SOURCE_GROUP || source->group != NULL ||
+        source->is_in_list || source->renames.count > 0 ||
+        (source->merged_by != NULL && !is_qualified))
+        return false;
+    LIST_EACH (other, scope->sources) {
+        reader_spend(binder->reader, 1);
+        if (other != source && !other->yields && names_fold_equal(other->name, source->name))
+            return false;
+    }
+    return true;
+}
+
+static void list_columns(struct binder *binder, const struct sql_scope *scope,
+                         const struct sql_reference *star)
+{
+    struct reader *reader = binder->reader;
+    struct buffer list = { .arena = reader->arena };
+    const struct token *first = star->path.first, *last = star->path.last;
+    buffer_add_char(&list, ' ');
+    size_t start = list.length;
+    LIST_EACH (source, scope->sources) {
+        if (!is_covered(binder, scope, star, source) || (source->yields && list.length > start))
+            continue;
+        if (source->table_word != NULL) {
+            first = last = source->table_word;
+            buffer_add_string(&list, "SELECT ");
+        } else if (list.length > start) {
+            buffer_add_string(&list, ", ");
+        }
+        /* SQLite's RETURNING does not know the target's alias. */
+        bool is_bare = scope->write != NULL && star->is_output && reader_in(reader, IN_SQLITE);
+        if (is_maskable(binder, real_source(source))) {
+            add_visible_columns(reader, &list, real_source(source)->exposure,
+                                is_bare ? (struct sql_name){ 0 } : source->name);
+        } else {
+            add_quoted_name(reader, &list, source->name);
+            buffer_add_string(&list, ".*");
+        }
+        buffer_add_string(&list, source->table_word ? " FROM " : "");
+    }
+    buffer_add_char(&list, ' ');
+    reader_spend(reader, list.length);
+    reader_edit(reader, first->start, last->end, buffer_text(&list));
+}
+
+static void keep_masked_out(struct binder *binder, const struct sql_scope *scope,
+                            const struct sql_reference *star)
+{
+    bool is_at_risk = false, can_list = true;
+    LIST_EACH (source, scope->sources) {
+        if (!is_covered(binder, scope, star, source) || (source->yields && star->source != source))
+            continue;
+        is_at_risk |= source->kind == SOURCE_GROUP || is_maskable(binder, real_source(source));
+        can_list =
+            can_list && can_be_listed(binder, scope, source, star->path.qualifier.data != NULL);
+    }
+    if (is_at_risk && can_list) {
+        list_columns(binder, scope, star);
+        return;
+    }
+    LIST_EACH (source, scope->sources) {
+        if (is_at_risk && is_covered(binder, scope, star, source))
+            shield(binder, real_source(source), star->path.first);
+    }
+}
+
+/* The nearest scope that has a source of the star's name. */
+static struct sql_scope *find_home(struct binder *binder, struct sql_scope *scope,
+                                   struct sql_reference *star)
+{
+    for (; scope != NULL; scope = scope->parent) {
+        LIST_EACH (source, scope->sources) {
+            reader_spend(binder->reader, 1);
+            if (is_named_by(binder, source, &star->path)) {
+                star->source = source;
+                return scope;
+            }
+        }
+    }
+    if (binder->mode != BIND_LENIENTLY)
+        reader_fail(binder->reader, ERROR_QUERY_FAILED, star->path.first,
+                    "Use the table's alias, if it has one.", "There is no table \"%.*s\" in FROM.",
+                    NAME_ARGS(star->path.qualifier));
+    return NULL;
+}
+
+/* The engine may match the name to another source than we do: one further out that a bracketed
+ * join does not hide, or one whose name differs only in a way that its collation ignores. */
+static void shield_namesakes(struct binder *binder, struct sql_scope *scope,
+                             const struct sql_reference *star)
+{
+    for (; scope != NULL; scope = scope->parent) {
+        LIST_EACH (source, scope->sources) {
+            reader_spend(binder->reader, 1);
+            if (source != star->source && !source->yields && !source->is_target &&
+                may_answer_to(binder, source, star->path.qualifier))
+                shield(binder, source, star->path.first);
+        }
+    }
+}
+
+void bind_star(struct binder *binder, struct sql_scope *scope, struct sql_reference *star,
+               struct column_list *columns)
+{
+    bool is_qualified = star->path.qualifier.data != NULL;
+    struct sql_scope *home = is_qualified ? find_home(binder, scope, star) : scope;
+    if (home == NULL)
+        return;
+    bool is_masking = binder->mode == BIND_STRICTLY && binder->exposures->has_masks;
+    if (is_qualified && is_masking)
+        shield_namesakes(binder, scope, star);
+    if (star->kind == REFERENCE_ROW) {
+        bind_row(binder, star, star->source);
+        return;
+    }
+    LIST_EACH (source, home->sources) {
+        reader_spend(binder->reader, 1);
+        if (!is_covered(binder, home, star, source) || (source->yields && star->source != source))
+            continue;
+        star->is_masked |= binder->mode == BIND_TO_TRACE && source->columns.has_masked;
+        if (columns != NULL)
+            add_shown_columns(binder, columns, source, is_qualified ? NULL : source->merged_by);
+    }
+    if (is_masking)
+        keep_masked_out(binder, home, star);
+}
+
+void bind_row(struct binder *binder, struct sql_reference *row, struct sql_source *source)
+{
+    struct reader *reader = binder->reader;
+    struct sql_source *table = real_source(source);
+    row->source = source;
+    row->is_masked |= binder->mode == BIND_TO_TRACE && source->columns.has_masked;
+    if (binder->mode != BIND_STRICTLY || !binder->exposures->has_masks)
+        return;
+    bool is_rebuilt =
+        table->is_target && is_maskable(binder, table) && reader_in(reader, IN_POSTGRES);
+    if (!is_rebuilt)
+        shield(binder, table, row->path.first);
+    if (!is_rebuilt && row->kind == REFERENCE_ROW)
+        return;
+    /* `t.*::record` is the row even where some table has a column named t. */
+    struct buffer text = { .arena = reader->arena };
+    buffer_add_string(&text, is_rebuilt ? " (SELECT " : " ");
+    add_quoted_name(reader, &text, source->name);
+    buffer_add_string(&text, ".*::record ");
+    if (is_rebuilt) {
+        buffer_add_string(&text, "FROM (SELECT ");
+        add_visible_columns(reader, &text, table->exposure, source->name);
+        buffer_add_string(&text, ") AS ");
+        add_quoted_name(reader, &text, source->name);
+        buffer_add_string(&text, ") ");
+    }
+    reader_spend(reader, text.length);
+    reader_edit(reader, row->path.first->start, row->path.last->end, buffer_text(&text));
+    row->is_replaced = true;
+}

@@ -1,0 +1,317 @@
+/* What the reader learns of a statement. The parser fills it from the text, and the binder adds
+ * what the names stand for. All of it lives in one arena. */
+#ifndef SLUICE_POLICY_SQL_FACTS_H
+#define SLUICE_POLICY_SQL_FACTS_H
+
+#include "policy/guard.h"
+#include "policy/sql/lexer.h"
+
+/* A singly linked list that keeps its order. Each item has a `next`. */
+#define LIST_OF(type)                                                                              \
+    struct {                                                                                       \
+        struct type *first, *last;                                                                 \
+    }
+#define LIST_APPEND(list, item)                                                                    \
+    ((void)(*((list).last ? &(list).last->next : &(list).first) = (item)), (list).last = (item))
+#define LIST_EACH(item, list)                                                                      \
+    for (__typeof__(*(list).first) *item = (list).first; (item) != NULL; (item) = (item)->next)
+
+/* The tokens from `first` up to, and without, `end`. */
+struct span {
+    const struct token *first, *end;
+};
+
+/* Positions in sql_facts.references. */
+struct reference_range {
+    uint32_t first, end;
+};
+
+/* A dotted name, whose parts stand at the end: `name` is always there. */
+struct path {
+    struct sql_name name;
+    struct sql_name qualifier;       /* a column's table; a table's or function's schema */
+    struct sql_name outer_qualifier; /* a column's schema; a table's or function's database */
+    const struct token *first, *last;
+    unsigned length;
+};
+
+struct name_array {
+    struct sql_name *items;
+    size_t count;
+};
+
+/* A column of a table, of a subquery or of a function. */
+struct sql_column {
+    struct sql_name name;
+    /* In a table, it is hidden. Elsewhere, while a view is traced: it comes from a hidden one. */
+    bool is_masked;
+    bool is_invisible; /* `*` leaves it out */
+};
+
+struct column_list {
+    struct sql_column *items;
+    size_t count;
+    bool is_open;    /* there may be more, which the reader cannot know */
+    bool has_masked; /* a known one or, if it is open, any other */
+};
+
+enum reference_kind {
+    REFERENCE_COLUMN,
+    REFERENCE_ASSIGNED,     /* a column that a write sets */
+    REFERENCE_STAR,         /* `*` or `t.*` where it stands for a list of values */
+    REFERENCE_ROW,          /* `t.*` as one value */
+    REFERENCE_EVERY_COLUMN, /* a call that can read any column in scope, such as CHECKSUM(*) */
+    REFERENCE_JOINED,       /* a column in USING */
+};
+
+struct sql_reference {
+    struct sql_reference *next;
+    struct path path; /* for a star, `name` is absent */
+    uint8_t kind;
+    uint8_t clause;     /* a sql_clause */
+    bool is_whole_item; /* of ORDER BY, GROUP BY or DISTINCT ON, where an output's name counts */
+    bool is_unread;     /* the star of an EXISTS */
+    bool is_output;     /* a star that is an item of a select list */
+    bool is_masked;     /* bound, while a view is traced */
+    bool is_unknown;    /* bound leniently */
+    bool is_replaced;   /* bound: an edit covers it */
+    const struct sql_join *join; /* of a column in USING */
+    struct sql_source *source;   /* bound; NULL for an output's name, or where none was found */
+};
+
+struct sql_output {
+    struct sql_output *next;
+    struct sql_name name;
+    bool has_alias;
+    bool is_column; /* it is just a column, by its own name */
+    bool uses_named_window;
+    struct sql_reference *star; /* or NULL */
+    struct reference_range references;
+};
+
+enum source_kind {
+    SOURCE_TABLE, /* or a CTE */
+    SOURCE_QUERY,
+    SOURCE_FUNCTION,
+    SOURCE_GROUP,  /* an aliased join or a PIVOT, around the sources from `first_member` on */
+    SOURCE_MIRROR, /* `excluded`, `inserted` and the like: a write's target by another name */
+};
+
+/* Something in FROM, or a write's target. */
+struct sql_source {
+    struct sql_source *next;       /* in its scope */
+    struct sql_source *next_table; /* in sql_facts.tables */
+    enum source_kind kind;
+    struct path path;               /* of a table or function */
+    struct sql_name name;           /* by which the statement refers to it; may be absent */
+    struct span text;               /* all of it, with its alias and hints */
+    struct span alias;              /* with AS and the column list; empty where there is none */
+    struct name_array renames;      /* the alias's column list */
+    struct name_array extras;       /* columns that the text declares */
+    struct name_array indexes;      /* named in hints */
+    const struct token *name_token; /* of its alias */
+    const struct token *partition;  /* MySQL's PARTITION */
+    const struct token *table_word; /* of the query `TABLE t` */
+    const struct token *pivot;
+    struct sql_query *query;
+    struct sql_cte *cte;
+    struct sql_with *with;            /* the CTEs in sight */
+    const struct sql_join *merged_by; /* USING or NATURAL, of which it is on the right */
+    struct sql_source *first_member;
+    struct sql_source *group; /* which hides it */
+    const struct sql_write *mirrored;
+    struct reference_range arguments;
+    bool is_target;
+    bool is_never_cte;
+    bool is_created;       /* by DDL */
+    bool is_referenced;    /* by a new foreign key */
+    bool declares_columns; /* a function whose columns the text lists in full */
+    bool is_bracketed;     /* in a join that SQLite reads as `SELECT *` */
+    bool has_ordinality;
+    bool has_subquery; /* among a function's arguments */
+    bool yields;       /* PostgreSQL's `old` and `new` give way to any table of that name */
+    bool is_in_list;   /* SQLite's `x IN table`, which takes no alias */
+
+    /* Bound: */
+    const struct exposure *exposure; /* NULL unless the catalog has this table */
+    struct column_list columns;
+    /* Why it must be replaced by a query of its visible columns: a name, or else a token. */
+    const struct sql_reference *shielded_from;
+    const struct token *shielded_at;
+    bool is_linked; /* for the WHERE rule */
+};
+
+enum truth { TRUTH_UNKNOWN, TRUTH_ALWAYS, TRUTH_NEVER };
+
+enum condition_kind {
+    CONDITION_OTHER,
+    CONDITION_COMPARISON,
+    CONDITION_NOT,
+    CONDITION_AND,
+    CONDITION_OR,
+};
+
+/* How a comparison stands to equal operands. */
+enum comparison {
+    COMPARE_EQUAL,
+    COMPARE_UNEQUAL,
+    COMPARE_OR_EQUAL,
+    COMPARE_STRICTLY,
+    COMPARE_LIKE,
+};
+
+/* The logical outline of a write's WHERE or ON. */
+struct sql_condition {
+    struct sql_condition *next;
+    enum condition_kind kind;
+    enum comparison comparison;
+    LIST_OF(sql_condition) operands;
+    struct span text;
+    struct reference_range references;
+};
+
+struct sql_join {
+    struct sql_join *next;
+    struct sql_source *first, *right, *last; /* the left side ends before `right` */
+    const struct token *natural;
+    struct reference_range using;
+    struct sql_condition *condition; /* in a write */
+};
+
+enum write_kind { WRITE_INSERT, WRITE_UPDATE, WRITE_DELETE, WRITE_MERGE };
+
+/* A list of values that go into a table's columns by position. */
+struct sql_positional {
+    struct sql_positional *next;
+    const struct token *values; /* where the column list would have stood */
+};
+
+struct sql_write {
+    struct sql_write *next;
+    enum write_kind kind;
+    const struct token *verb;
+    const char *verb_name;
+    bool needs_condition;
+    struct sql_scope *scope;
+    struct sql_source *target; /* NULL where the assigned columns or the list of tables say */
+    struct sql_condition *condition;
+    const struct token *replace; /* REPLACE resets the columns that it does not name */
+    struct sql_query *rows;      /* an INSERT's */
+    LIST_OF(sql_positional) positionals;
+    /* For counting what it would touch: */
+    struct span tables, filter, rows_text;
+};
+
+/* One SELECT, or one write. */
+struct sql_scope {
+    struct sql_scope *next; /* the next arm of a UNION */
+    struct sql_scope *parent;
+    LIST_OF(sql_source) sources;
+    LIST_OF(sql_join) joins;
+    LIST_OF(sql_output) outputs;
+    LIST_OF(sql_reference) references;
+    LIST_OF(sql_query) subqueries;
+    struct sql_query *nested; /* an arm in brackets, which has nothing else */
+    struct sql_query *query;  /* of which it is an arm */
+    struct sql_write *write;
+    struct reference_range windows, values;
+    size_t row_width;      /* of the first row of VALUES */
+    size_t row_count;      /* of VALUES, whose columns each engine names in its own way */
+    bool accepts_any_name; /* SHOW … WHERE, a trigger, a new table */
+};
+
+struct sql_query {
+    struct sql_query *next;
+    struct sql_with *with;
+    LIST_OF(sql_scope) arms;
+    struct column_list columns; /* bound */
+    bool has_columns;
+    bool is_serialized; /* FOR XML and FOR JSON make one value of all of them */
+    uint8_t clause;     /* of the scope around it, in which it stands */
+};
+
+enum bind_state { UNBOUND, BINDING, BOUND };
+
+struct sql_cte {
+    struct sql_cte *next;
+    struct sql_name name;
+    const struct token *token;
+    struct name_array renames, extras;
+    struct sql_query *query;
+    bool is_self_referenced;
+    size_t index;
+    enum bind_state state;
+    bool is_renamed;
+    bool is_doubtful; /* a server might take one of its references for a table */
+};
+
+struct sql_cte_list {
+    LIST_OF(sql_cte) ctes;
+    bool is_recursive;
+};
+
+/* One view of a WITH clause: from the body of one of its CTEs, or from the statement after it. */
+struct sql_with {
+    struct sql_with *outer;
+    struct sql_cte_list *list;
+    const struct sql_cte *inside; /* or NULL */
+};
+
+enum use_kind {
+    USE_CALL,
+    USE_FIELD, /* PostgreSQL's `(value).name`, which may be a call */
+    USE_TYPE,
+    USE_INDEX,    /* that DDL drops */
+    USE_NEW_NAME, /* that DDL gives to an index, a trigger, a table or a column */
+};
+
+/* A function, a type or an index that the statement names. */
+struct sql_use {
+    struct sql_use *next;
+    enum use_kind kind;
+    struct path path;
+    const struct token *arguments; /* a call's opening bracket */
+    bool is_in_from;
+};
+
+/* Replaces the bytes from `start` to `end`. Edits at one place apply in the order they were made.
+ */
+struct sql_edit {
+    uint32_t start, end;
+    uint32_t order;
+    struct text text;
+};
+
+enum statement_kind {
+    STATEMENT_QUERY,
+    STATEMENT_WRITE,
+    STATEMENT_EXPLAIN,
+    STATEMENT_SHOW,
+    STATEMENT_DDL,
+};
+
+struct sql_facts {
+    struct text sql;
+    enum guard_mode mode;
+    struct token *tokens; /* ends with several TOKEN_END */
+    struct span text;     /* the statement, without semicolons around it */
+    size_t parameter_count;
+    enum statement_kind kind;
+    struct sql_query *root;
+    struct name_list verbs; /* SELECT, DELETE and so on, at every depth */
+    struct sql_source *tables, *last_table;
+    size_t source_count;
+    struct name_set cte_names;
+    LIST_OF(sql_write) writes;
+    LIST_OF(sql_use) uses;
+    struct sql_reference **references; /* in the order of the text */
+    size_t reference_count;
+    struct sql_edit *edits;
+    size_t edit_count;
+    const struct token *destroys;      /* DDL that needs allow_drop */
+    const char *shows_hidden;          /* a construct that a restricted database refuses */
+    struct sql_name new_column;        /* that ALTER TABLE adds */
+    const struct exposures *exposures; /* once names have been checked */
+};
+
+#endif

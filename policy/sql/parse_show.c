@@ -1,0 +1,112 @@
+/* SHOW, and MySQL's DESCRIBE. */
+#include "policy/sql/parser.h"
+
+enum subject { SERVER, SCHEMA, TABLE_AFTER_FROM, TABLE, ROUTINE };
+
+/* What MySQL may show. The rest is logins, sessions, logs or replication. */
+static const struct {
+    const char *phrase;
+    enum subject subject;
+} mysql_shows[] = {
+    { "variables", SERVER },
+    { "collation", SERVER },
+    { "character set", SERVER },
+    { "charset", SERVER },
+    { "engines", SERVER },
+    { "storage engines", SERVER },
+    { "status", SCHEMA },
+    { "plugins", SCHEMA },
+    { "databases", SCHEMA },
+    { "schemas", SCHEMA },
+    { "tables", SCHEMA },
+    { "table status", SCHEMA },
+    { "triggers", SCHEMA },
+    { "events", SCHEMA },
+    { "function status", SCHEMA },
+    { "procedure status", SCHEMA },
+    { "columns", TABLE_AFTER_FROM },
+    { "fields", TABLE_AFTER_FROM },
+    { "index", TABLE_AFTER_FROM },
+    { "indexes", TABLE_AFTER_FROM },
+    { "keys", TABLE_AFTER_FROM },
+    { "create table", TABLE },
+    { "create view", TABLE },
+    { "create database", ROUTINE },
+    { "create schema", ROUTINE },
+    { "create function", ROUTINE },
+    { "create procedure", ROUTINE },
+    { "create trigger", ROUTINE },
+};
+
+static void begin_show(struct parser *parser)
+{
+    parser->facts->kind = STATEMENT_SHOW;
+    parser->facts->root = READER_NEW(parser->reader, struct sql_query);
+    begin_scope(parser, parser->facts->root, NULL)->accepts_any_name = true;
+}
+
+static void parse_mysql_show(struct parser *parser)
+{
+    while (take_among(parser, "full extended global session local"))
+        continue;
+    size_t i = 0;
+    while (i < ARRAY_LENGTH(mysql_shows) && !take_phrase(parser, mysql_shows[i].phrase))
+        i++;
+    if (i == ARRAY_LENGTH(mysql_shows))
+        reader_fail(parser->reader, ERROR_STATEMENT_DENIED, parser->at,
+                    "SHOW may list tables, columns, indexes and variables.",
+                    "SHOW %.*s is not allowed.",
+                    TEXT_ARGS(utf8_clip(token_text(parser->reader, parser->at), 40)));
+    enum subject subject = mysql_shows[i].subject;
+    if (subject != SERVER)
+        parser->facts->shows_hidden = "This form of SHOW";
+    if (subject == TABLE_AFTER_FROM)
+        expect_among(parser, "from in");
+    struct sql_source *table = NULL;
+    if (subject == TABLE || subject == TABLE_AFTER_FROM)
+        table = parse_table_name(parser);
+    else if (subject == ROUTINE)
+        parse_path(parser);
+    if (take_among(parser, "from in")) {
+        struct sql_name schema = parse_name(parser);
+        if (table != NULL)
+            table->path.qualifier = schema;
+    }
+    if (take(parser, KW_LIKE) || take(parser, KW_WHERE))
+        parse_expression(parser);
+}
+
+static void parse_postgres_show(struct parser *parser)
+{
+    if (is_at(parser, KW_ALL))
+        deny(parser, "SHOW ALL, which can hold passwords,",
+             "Name one setting, or select from pg_settings.");
+    if (take_phrase(parser, "time zone") || take_phrase(parser, "transaction isolation level") ||
+        take_phrase(parser, "session authorization"))
+        return;
+    struct path setting = parse_path(parser);
+    if (name_is_among(setting.name, SECRET_SETTINGS))
+        reader_deny(parser->reader, setting.first, "A setting that can hold a password",
+                    "Ask the database's administrator.");
+}
+
+void parse_show(struct parser *parser)
+{
+    parser->at++;
+    add_verb(parser, "SHOW");
+    begin_show(parser);
+    if (parses(parser, IN_MYSQL))
+        parse_mysql_show(parser);
+    else
+        parse_postgres_show(parser);
+}
+
+void parse_describe(struct parser *parser)
+{
+    add_verb(parser, "DESCRIBE");
+    begin_show(parser);
+    parser->facts->shows_hidden = "DESCRIBE";
+    parse_table_name(parser);
+    if (!take(parser, TOKEN_STRING) && is_name(parser->at))
+        parser->at++;
+}

@@ -1,0 +1,466 @@
+/* INSERT, UPDATE, DELETE and MERGE. */
+#include "policy/sql/parser.h"
+
+bool starts_write(const struct token *at)
+{
+    return at->code == KW_INSERT || at->code == KW_UPDATE || at->code == KW_DELETE ||
+           at->code == KW_MERGE || at->code == KW_REPLACE;
+}
+
+static struct sql_source *add_mirror(struct parser *parser, struct sql_name name)
+{
+    struct sql_source *mirror = add_source(parser, SOURCE_MIRROR);
+    mirror->name = name;
+    mirror->mirrored = parser->scope->write;
+    return mirror;
+}
+
+static void mark_target(struct parser *parser, struct sql_source *target)
+{
+    target->is_target = true;
+    target->is_never_cte = parses(parser, IN_POSTGRES | IN_SQLITE);
+    parser->scope->write->target = target;
+}
+
+static struct sql_source *parse_target(struct parser *parser)
+{
+    if (is_at(parser, '(') || ((parser->at->traits & WORD_CALLABLE) && parses(parser, IN_TSQL)))
+        deny(parser, "A write to anything but a table or a view", "Name the table itself.");
+    struct sql_source *target = parse_table_name(parser);
+    mark_target(parser, target);
+    parse_table_options(parser, target);
+    if (is_at(parser, KW_WITH) && parses(parser, IN_TSQL))
+        parse_table_hints(parser, target);
+    return target;
+}
+
+static void parse_assigned_column(struct parser *parser)
+{
+    if (is_at(parser, TOKEN_VARIABLE) || is_at(parser, TOKEN_PARAMETER))
+        deny(parser, "Setting a variable", "Use OUTPUT to get the new value.");
+    struct path column = { .first = parser->at, .last = parser->at, .length = 1 };
+    if (!parses(parser, IN_POSTGRES)) {
+        column = parse_path(parser);
+        add_reference(parser, REFERENCE_ASSIGNED, &column);
+        return;
+    }
+    /* What follows the column picks a field or an element of it. */
+    column.name = parse_name(parser);
+    add_reference(parser, REFERENCE_ASSIGNED, &column);
+    while (is_at(parser, '.') || is_at(parser, '[')) {
+        if (parser->at++->code == '.')
+            parse_label(parser);
+        else
+            parse_subscript(parser);
+    }
+}
+
+static void parse_assigned_columns(struct parser *parser)
+{
+    expect(parser, '(');
+    while (!take(parser, ')')) {
+        parse_assigned_column(parser);
+        if (!is_at(parser, ')'))
+            expect(parser, ',');
+    }
+}
+
+static void parse_assignments(struct parser *parser)
+{
+    do {
+        if (is_at(parser, '('))
+            parse_assigned_columns(parser);
+        else
+            parse_assigned_column(parser);
+        /* T-SQL's += and its kin. */
+        if (parses(parser, IN_TSQL) && !is_at(parser, TOKEN_END) && parser->at[1].code == '=' &&
+            !is_word(parser->at))
+            parser->at++;
+        if (!take(parser, TOKEN_ASSIGN))
+            expect(parser, '=');
+        parse_expression(parser);
+    } while (take(parser, ','));
+}
+
+/* PostgreSQL 18's RETURNING WITH (OLD AS o, NEW AS n). */
+static void parse_returning_aliases(struct parser *parser)
+{
+    if (take(parser, KW_WITH)) {
+        expect(parser, '(');
+        do {
+            expect_among(parser, "old new");
+            expect(parser, KW_AS);
+            add_mirror(parser, parse_name(parser));
+        } while (take(parser, ','));
+        expect(parser, ')');
+    }
+    add_mirror(parser, name_of(TEXT("old")))->yields = true;
+    add_mirror(parser, name_of(TEXT("new")))->yields = true;
+}
+
+static void take_returning(struct parser *parser)
+{
+    if (parses(parser, IN_TSQL) || !take(parser, KW_RETURNING))
+        return;
+    if (parses(parser, IN_POSTGRES))
+        parse_returning_aliases(parser);
+    parse_outputs(parser);
+}
+
+static void take_output(struct parser *parser)
+{
+    if (!parses(parser, IN_TSQL) || !take_phrase(parser, "output"))
+        return;
+    add_mirror(parser, name_of(TEXT("inserted")));
+    add_mirror(parser, name_of(TEXT("deleted")));
+    parse_outputs(parser);
+}
+
+static void parse_modifiers(struct parser *parser, struct sql_write *write)
+{
+    while (parses(parser, IN_MYSQL) &&
+           take_among(parser, "low_priority high_priority quick ignore"))
+        continue;
+    if (parses(parser, IN_MYSQL) && is_among(parser->at, "delayed history"))
+        deny(parser, "DELAYED or HISTORY in a write", "Leave it out.");
+    if (parses(parser, IN_SQLITE) && take(parser, KW_OR)) {
+        if (is_at(parser, KW_REPLACE))
+            write->replace = parser->at;
+        expect_among(parser, "abort fail ignore replace rollback");
+    }
+    if (write->replace != NULL) {
+        add_verb(parser, "REPLACE");
+        add_verb(parser, "DELETE");
+    }
+    parse_top(parser);
+}
+
+/* The column list of an INSERT, if it has one. */
+static void parse_insert_columns(struct parser *parser, struct sql_write *write)
+{
+    if (is_at(parser, '(') && !starts_query(parser, parser->at + 1)) {
+        /* MySQL's `()` names no columns, so the values go by position after all. */
+        if (parser->at[1].code != ')') {
+            parse_assigned_columns(parser);
+            return;
+        }
+        reader_edit(parser->reader, parser->at->start, parser->at[1].end, TEXT(" "));
+        parser->at += 2;
+    }
+    bool has_no_values = is_at(parser, KW_DEFAULT) || is_at(parser, KW_SET) ||
+                         (parser->at[1].code == '(' && parser->at[2].code == ')');
+    if (has_no_values)
+        return;
+    struct sql_positional *positional = READER_NEW(parser->reader, struct sql_positional);
+    positional->values = parser->at;
+    LIST_APPEND(write->positionals, positional);
+}
+
+static void take_overriding(struct parser *parser)
+{
+    if (!take_phrase(parser, "overriding system value"))
+        take_phrase(parser, "overriding user value");
+}
+
+static void parse_conflict(struct parser *parser, struct sql_write *write)
+{
+    if (take_phrase(parser, "on constraint")) {
+        add_name(parser, &write->target->indexes, parse_name(parser));
+    } else if (take(parser, '(')) {
+        do {
+            parse_expression(parser);
+            while (is_name(parser->at) || is_at(parser, KW_ASC) || is_at(parser, KW_DESC))
+                parser->at++;
+        } while (take(parser, ','));
+        expect(parser, ')');
+        if (take(parser, KW_WHERE))
+            parse_expression(parser);
+    }
+    if (take_phrase(parser, "do nothing"))
+        return;
+    expect_phrase(parser, "do update set");
+    add_verb(parser, "UPDATE");
+    add_mirror(parser, name_of(TEXT("excluded")));
+    parse_assignments(parser);
+    if (take(parser, KW_WHERE))
+        parse_expression(parser);
+}
+
+static void parse_duplicate_key(struct parser *parser, struct sql_write *write)
+{
+    if (take(parser, KW_AS)) {
+        struct sql_source *row = add_mirror(parser, parse_name(parser));
+        if (is_at(parser, '('))
+            row->extras = parse_name_list(parser);
+    }
+    if (!take_phrase(parser, "on duplicate key update"))
+        return;
+    add_verb(parser, "UPDATE");
+    /* The assignments can read the tables of the SELECT. */
+    struct sql_scope *select = write->rows ? write->rows->arms.first : NULL;
+    while (select != NULL && select->nested != NULL)
+        select = select->nested->arms.first;
+    if (select != NULL)
+        parser->scope->parent = select;
+    parser->is_in_upsert = true;
+    parse_assignments(parser);
+}
+
+static void parse_insert(struct parser *parser, struct sql_write *write)
+{
+    take(parser, KW_INTO);
+    struct sql_source *target = parse_target(parser);
+    target->is_never_cte = !parses(parser, IN_TSQL);
+    if (is_at(parser, KW_AS))
+        parse_source_alias(parser, target, false);
+    parse_insert_columns(parser, write);
+    take_overriding(parser);
+    take_output(parser);
+    if (parses(parser, IN_MYSQL) && take(parser, KW_SET)) {
+        parse_assignments(parser);
+    } else if (!take_phrase(parser, "default values")) {
+        write->rows_text.first = parser->at;
+        write->rows = parse_query(parser, parser->scope->parent);
+        write->rows_text.end = parser->at;
+    }
+    if (parses(parser, IN_MYSQL))
+        parse_duplicate_key(parser, write);
+    while (take_phrase(parser, "on conflict"))
+        parse_conflict(parser, write);
+    take_returning(parser);
+}
+
+static void parse_filter(struct parser *parser, struct sql_write *write)
+{
+    write->filter.first = parser->at;
+    if (take(parser, KW_WHERE)) {
+        if (is_at_phrase(parser, "current of"))
+            deny(parser, "WHERE CURRENT OF", "Name the rows with a condition.");
+        write->condition = parse_condition(parser);
+    }
+    if (parses(parser, IN_SQLITE))
+        take_returning(parser);
+    parse_tail(parser);
+    write->filter.end = parser->at;
+    take_returning(parser);
+}
+
+/* The table in FROM that a target's name stands for, or NULL. */
+static struct sql_source *find_listed_target(struct parser *parser, const struct path *name)
+{
+    struct sql_source *by_table = NULL;
+    size_t table_count = 0;
+    LIST_EACH (source, parser->scope->sources) {
+        reader_spend(parser->reader, 1);
+        bool is_same_table = source->kind == SOURCE_TABLE &&
+                             names_fold_equal(source->path.name, name->name) &&
+                             names_fold_equal(source->path.qualifier, name->qualifier);
+        if (source->kind != SOURCE_MIRROR && names_fold_equal(source->name, name->name) &&
+            (name->length == 1 || is_same_table || parses(parser, IN_MYSQL)))
+            return source;
+        if (is_same_table && table_count++ == 0)
+            by_table = source;
+    }
+    return table_count == 1 ? by_table : NULL;
+}
+
+/* In T-SQL the target may be a table of the FROM clause, which comes later. */
+static void resolve_tsql_target(struct parser *parser, const struct path *name,
+                                struct sql_source *hints)
+{
+    struct sql_source *target = find_listed_target(parser, name);
+    if (target == NULL) {
+        target = add_table(parser, name);
+        target->indexes = hints->indexes;
+    } else if (target->name_token != NULL && names_fold_equal(target->name, name->name) &&
+               !text_equals(name_text(target->name), name_text(name->name))) {
+        /* Under a case-sensitive collation, another spelling would name a table. */
+        reader_edit(parser->reader, name->first->start, name->last->end,
+                    token_text(parser->reader, target->name_token));
+    } else if (target->name_token == NULL || !names_fold_equal(target->name, name->name)) {
+        struct span table = { target->path.first, target->path.last + 1 };
+        if (table.first != NULL)
+            reader_edit(parser->reader, name->first->start, name->last->end,
+                        span_text(parser->reader, table));
+    }
+    mark_target(parser, target);
+}
+
+static void parse_tsql_change(struct parser *parser, struct sql_write *write)
+{
+    if (!is_name(parser->at))
+        deny(parser, "A write to anything but a table or a view", "Name the table itself.");
+    struct path name = parse_path(parser);
+    struct sql_source hints = { .is_target = true };
+    parse_table_hints(parser, &hints);
+    if (write->kind == WRITE_UPDATE) {
+        expect(parser, KW_SET);
+        parse_assignments(parser);
+    }
+    take_output(parser);
+    if (take(parser, KW_FROM))
+        parse_from_list(parser);
+    resolve_tsql_target(parser, &name, &hints);
+}
+
+/* MySQL's UPDATE and DELETE list their tables as a FROM clause does. */
+static void parse_mysql_tables(struct parser *parser, struct sql_write *write)
+{
+    write->tables.first = parser->at;
+    parse_from_list(parser);
+    write->tables.end = parser->at;
+    struct sql_source *first = parser->scope->sources.first;
+    if (first == NULL)
+        fail_syntax(parser);
+    if (first->next == NULL)
+        mark_target(parser, first);
+}
+
+/* Whether the list of names that starts here is followed by the word. */
+static bool lists_targets_before(const struct token *at, int word)
+{
+    while (is_name(at) || at->code == '.' || at->code == '*' || at->code == ',')
+        at++;
+    return at->code == word;
+}
+
+static void parse_mysql_delete(struct parser *parser, struct sql_write *write)
+{
+    int before_tables = take(parser, KW_FROM) ? KW_USING : KW_FROM;
+    if (!lists_targets_before(parser->at, before_tables)) {
+        parse_mysql_tables(parser, write);
+        return;
+    }
+    struct path *names = NULL;
+    size_t count = 0;
+    do {
+        struct path name = parse_path(parser);
+        *READER_PUSH(parser->reader, names, count) = name;
+        if (take(parser, '.'))
+            expect(parser, '*');
+    } while (take(parser, ','));
+    expect(parser, before_tables);
+    parse_mysql_tables(parser, write);
+    for (size_t i = 0; i < count; i++) {
+        struct sql_source *target = find_listed_target(parser, &names[i]);
+        if (target == NULL)
+            reader_fail(parser->reader, ERROR_QUERY_FAILED, names[i].first, NULL,
+                        "\"%.*s\" is not among the tables of this DELETE.",
+                        NAME_ARGS(names[i].name));
+        /* Aliases may differ only in case, and then it is not clear which one is meant. */
+        LIST_EACH (source, parser->scope->sources)
+            source->is_target |= source == target || names_fold_equal(source->name, target->name);
+    }
+}
+
+static void parse_change(struct parser *parser, struct sql_write *write)
+{
+    bool is_delete = write->kind == WRITE_DELETE;
+    write->needs_condition = true;
+    if (parses(parser, IN_MYSQL) && is_delete) {
+        parse_mysql_delete(parser, write);
+    } else if (parses(parser, IN_MYSQL)) {
+        parse_mysql_tables(parser, write);
+        expect(parser, KW_SET);
+        parse_assignments(parser);
+    } else if (parses(parser, IN_TSQL)) {
+        if (is_delete)
+            take(parser, KW_FROM);
+        parse_tsql_change(parser, write);
+    } else {
+        if (is_delete)
+            expect(parser, KW_FROM);
+        struct sql_source *target = parse_target(parser);
+        parse_source_alias(parser, target, false);
+        parse_table_hints(parser, target);
+        if (!is_delete) {
+            expect(parser, KW_SET);
+            parse_assignments(parser);
+        }
+        if (take(parser, is_delete ? KW_USING : KW_FROM))
+            parse_from_list(parser);
+    }
+    parse_filter(parser, write);
+}
+
+static void parse_merge_action(struct parser *parser, struct sql_write *write)
+{
+    if (take(parser, KW_UPDATE)) {
+        add_verb(parser, "UPDATE");
+        write->needs_condition = true;
+        expect(parser, KW_SET);
+        parse_assignments(parser);
+    } else if (take(parser, KW_DELETE)) {
+        write->needs_condition = true;
+        add_verb(parser, "DELETE");
+    } else if (take(parser, KW_INSERT)) {
+        add_verb(parser, "INSERT");
+        parse_insert_columns(parser, write);
+        take_overriding(parser);
+        if (!take_phrase(parser, "default values")) {
+            expect(parser, KW_VALUES);
+            expect(parser, '(');
+            parse_row(parser);
+            expect(parser, ')');
+        }
+    } else {
+        expect_phrase(parser, "do nothing");
+    }
+}
+
+static void parse_merge(struct parser *parser, struct sql_write *write)
+{
+    take(parser, KW_INTO);
+    parse_source_alias(parser, parse_target(parser), false);
+    expect(parser, KW_USING);
+    parse_joined(parser);
+    expect(parser, KW_ON);
+    write->condition = parse_condition(parser);
+    do {
+        expect(parser, KW_WHEN);
+        take(parser, KW_NOT);
+        expect_phrase(parser, "matched");
+        if (!take_phrase(parser, "by source"))
+            take_phrase(parser, "by target");
+        if (take(parser, KW_AND))
+            parse_expression(parser);
+        expect(parser, KW_THEN);
+        parse_merge_action(parser, write);
+    } while (is_at(parser, KW_WHEN));
+    take_output(parser);
+    take_returning(parser);
+}
+
+void parse_write(struct parser *parser)
+{
+    static const char *const verbs[] = { [WRITE_INSERT] = "INSERT",
+                                         [WRITE_UPDATE] = "UPDATE",
+                                         [WRITE_DELETE] = "DELETE",
+                                         [WRITE_MERGE] = "MERGE" };
+    struct sql_write *write = READER_NEW(parser->reader, struct sql_write);
+    write->verb = parser->at++;
+    write->kind = write->verb->code == KW_UPDATE   ? WRITE_UPDATE
+                  : write->verb->code == KW_DELETE ? WRITE_DELETE
+                  : write->verb->code == KW_MERGE  ? WRITE_MERGE
+                                                   : WRITE_INSERT;
+    write->verb_name = verbs[write->kind];
+    write->replace = write->verb->code == KW_REPLACE ? write->verb : NULL;
+    write->scope = parser->scope;
+    parser->scope->write = write;
+    LIST_APPEND(parser->facts->writes, write);
+    if (parser->facts->mode == GUARD_READS)
+        reader_fail(parser->reader, ERROR_READ_ONLY, write->verb,
+                    "Send a write through sql_execute, where the agent is allowed to write.",
+                    "%s changes data, and this tool only reads.",
+                    write->replace ? "REPLACE" : write->verb_name);
+    add_verb(parser, write->verb_name);
+    parse_modifiers(parser, write);
+    if (write->kind == WRITE_INSERT)
+        parse_insert(parser, write);
+    else if (write->kind == WRITE_MERGE)
+        parse_merge(parser, write);
+    else
+        parse_change(parser, write);
+    if (parses(parser, IN_TSQL) && take_phrase(parser, "option"))
+        parse_query_options(parser);
+}

@@ -1,0 +1,131 @@
+/* Writes out the statement to run, with its edits, and the query that counts a write's rows. */
+#include <stdlib.h>
+
+#include "policy/sql/binder.h"
+
+void filter_engine_tables(struct reader *reader)
+{
+    /* OFFSET keeps the statement's own conditions from seeing the rows that are left out. */
+    static const struct {
+        const char *tables, *filter;
+    } filters[] = {
+        { "pg_settings",
+          " WHERE name <> ALL (pg_catalog.string_to_array('" SECRET_SETTINGS "', ' ')) OFFSET 0" },
+        { "pg_stats pg_stats_ext pg_stats_ext_exprs",
+          " WHERE schemaname <> 'pg_catalog' AND tablename <> 'sluice_ledger' OFFSET 0" },
+    };
+    for (struct sql_source *table = reader->facts->tables; table; table = table->next_table) {
+        if (table->exposure != NULL || table->cte != NULL || !reader_in(reader, IN_POSTGRES))
+            continue;
+        for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
+            if (!name_is_among(table->path.name, filters[i].tables))
+                continue;
+            if (table->table_word != NULL)
+                reader_edit(reader, table->table_word->start, table->table_word->end,
+                            TEXT("SELECT * FROM "));
+            wrap_table(reader, table, TEXT("*"), filters[i].filter);
+        }
+    }
+}
+
+static int compare_edits(const void *left, const void *right)
+{
+    const struct sql_edit *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    if (a->end != b->end)
+        return a->end < b->end ? -1 : 1;
+    return a->order < b->order ? -1 : 1;
+}
+
+/* The edits are in order by now. */
+static void add_edited(struct reader *reader, struct buffer *out, struct span span)
+{
+    const struct sql_facts *facts = reader->facts;
+    if (span.first == span.end)
+        return;
+    uint32_t at = span.first->start, end = span.end[-1].end;
+    bool is_whole = span.first == facts->text.first && span.end == facts->text.end;
+    for (size_t i = 0; i < facts->edit_count; i++) {
+        const struct sql_edit *edit = &facts->edits[i];
+        /* What is inserted in front of a part of the statement is not in that part. */
+        bool is_in_span = edit->start >= at && edit->end <= end && edit->end > span.first->start;
+        if (!is_in_span && is_whole)
+            reader_fail(reader, ERROR_STATEMENT_DENIED, NULL, "Name the columns.",
+                        "Masks cannot be applied to this statement as it is written.");
+        if (!is_in_span)
+            continue;
+        buffer_add(out, (struct text){ facts->sql.data + at, edit->start - at });
+        buffer_add(out, edit->text);
+        at = edit->end;
+    }
+    buffer_add(out, (struct text){ facts->sql.data + at, end - at });
+}
+
+static void add_counted(struct reader *reader, struct buffer *out, struct verdict *verdict,
+                        const char *before, struct span span)
+{
+    buffer_add_string(out, before);
+    add_edited(reader, out, span);
+    for (const struct token *token = span.first; token < span.end; token++) {
+        if (token->code == TOKEN_PARAMETER)
+            *READER_PUSH(reader, verdict->count_parameters, verdict->count_parameter_count) =
+                token->link;
+    }
+}
+
+/* Only MySQL has tables that cannot roll back. A join has no count, as it may repeat a row. */
+static void write_count(struct reader *reader, struct verdict *verdict)
+{
+    const struct sql_facts *facts = reader->facts;
+    const struct sql_write *write = facts->writes.first;
+    struct buffer count = { .arena = reader->arena };
+    if (!reader_in(reader, IN_MYSQL) || write->next != NULL || write->target == NULL)
+        return;
+    const struct sql_scope *values = write->rows ? write->rows->arms.first : NULL;
+    bool is_listed = values == NULL || (values->row_count > 0 && values->next == NULL);
+    if (write->kind == WRITE_INSERT && is_listed) {
+        buffer_printf(&count, "SELECT %zu", values ? values->row_count : 1);
+    } else if (write->kind == WRITE_INSERT) {
+        add_counted(reader, &count, verdict, "SELECT COUNT(*) FROM (", write->rows_text);
+        buffer_add_string(&count, ") AS matched");
+    } else {
+        add_counted(reader, &count, verdict, "", (struct span){ facts->text.first, write->verb });
+        add_counted(reader, &count, verdict, " SELECT COUNT(*) FROM (SELECT 1 FROM ",
+                    write->tables);
+        add_counted(reader, &count, verdict, " ", write->filter);
+        buffer_add_string(&count, ") AS matched");
+    }
+    verdict->count_text = buffer_text(&count);
+}
+
+void write_statement(struct reader *reader, struct verdict *verdict)
+{
+    struct sql_facts *facts = reader->facts;
+    if (facts->edit_count > 1)
+        qsort(facts->edits, facts->edit_count, sizeof(facts->edits[0]), compare_edits);
+    struct buffer text = { .arena = reader->arena };
+    buffer_room(&text, facts->sql.length + 2);
+    /* What comes before the first token keeps the engine's positions right. Comments stay, since
+     * people tag their queries; a semicolon or a byte order mark becomes a blank. */
+    struct text lead = { facts->sql.data, facts->text.first->start };
+    bool has_semicolon = facts->text.first != facts->tokens;
+    if (text_starts_with(lead, "\xef\xbb\xbf")) {
+        buffer_add_char(&text, ' ');
+        lead = text_after(lead, 3);
+    }
+    for (size_t i = 0; has_semicolon && i < lead.length; i++) {
+        if ((lead.data[i] & 0xc0) != 0x80)
+            buffer_add_char(&text, ' ');
+    }
+    if (!has_semicolon)
+        buffer_add(&text, lead);
+    add_edited(reader, &text, facts->text);
+    const struct sql_write *write = facts->writes.first;
+    if (reader_in(reader, IN_TSQL) && write != NULL && write->kind == WRITE_MERGE)
+        buffer_add_char(&text, ';');
+    verdict->text = buffer_text(&text);
+    verdict->is_rewritten = facts->edit_count > 0;
+    if (verdict->cannot_roll_back)
+        write_count(reader, verdict);
+}
