@@ -153,6 +153,7 @@ static bool attempt_write(struct execution *execution, struct error *error)
 {
     struct pg_session *session = execution->session;
     bool measures = execution->statement->has_nested_write;
+    session->write_may_leave_state = execution->statement->may_leave_state;
     size_t preamble = pg_queue_begin(session, PG_BEGIN_WRITE);
     if (measures)
         pg_queue_sql(session, rows_written_sql, 0, NULL);

@@ -156,6 +156,9 @@ static bool settle_types(struct pg_session *session, struct pg_plan *plan, struc
     struct error second;
     if (ask_for_types(session, plan, &second))
         return true;
+    if (strcmp(second.db_code, "42P18") == 0 && declare_natural_types(plan, &second) &&
+        ask_for_types(session, plan, &second))
+        return true;
     memset(plan->declared_types, 0, list_size);
     if (second.code == ERROR_QUERY_FAILED && session->base.stop == STOP_NONE)
         return succeeded;

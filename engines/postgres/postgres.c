@@ -59,6 +59,20 @@ static void queue_entry(struct pg_session *session, const struct ledger_entry *e
         pg_queue_sql(session, INSERT_ENTRY, ENTRY_FIELDS, values);
 }
 
+/* What a trigger or a function set for the session is committed too. A pooler's session is shared,
+ * and may hold the pooler's own settings, so it is reset only on suspicion. */
+static void queue_cleaning(struct pg_session *session)
+{
+    if (!session->is_direct && !session->write_may_leave_state)
+        return;
+    pg_queue_command(session, PG_RESET);
+    if (session->is_direct)
+        pg_queue_command(session, PG_PIN);
+    else
+        pg_queue_sql(session, "SET client_encoding = 'UTF8'", 0, NULL);
+    pg_queue_command(session, PG_UNLOCK);
+}
+
 /* The entry, the COMMIT and the session's cleaning share one round trip. */
 static enum ledger_status commit_with(struct connection *connection,
                                       const struct ledger_entry *entry, struct error *error)
@@ -69,12 +83,7 @@ static enum ledger_status commit_with(struct connection *connection,
         pg_queued(session, PQsendPrepare(session->conn, INSERT_NAME, INSERT_ENTRY, 0, NULL));
     queue_entry(session, entry);
     pg_queue_command(session, PG_COMMIT);
-    /* What a trigger set for the session has just been committed too. */
-    if (session->is_direct) {
-        pg_queue_command(session, PG_RESET);
-        pg_queue_command(session, PG_PIN);
-    }
-    pg_queue_command(session, PG_UNLOCK);
+    queue_cleaning(session);
     pg_send(session);
 
     if (names_insert)

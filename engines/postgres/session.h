@@ -60,6 +60,7 @@ struct pg_session {
     const char *pin_sql;
     int money_scale;
     bool ledger_insert_is_named;
+    bool write_may_leave_state;
 
     /* The batch in progress: commands in a pipeline, up to one Sync. */
     size_t unread_commands;

@@ -5,6 +5,7 @@ import pytest
 from harness import CANARY, Authority, authority, database, kinds, new_folder
 
 KINDS = kinds("postgres", "postgres18", "pgbouncer", "mariadb", "mysql", "mongodb")
+PRIVATE_KINDS = kinds("postgres", "mariadb", "mysql", "mongodb")
 
 
 def outcome(s, db, key):
@@ -32,12 +33,9 @@ def test_each_mode_checks_what_it_promises(kind, sluice, proxy):
             "by-name": db.but(host="localhost").entry(tls="verify-full", ca_file=ours),
             "other-authority": db.entry(tls="verify-full", ca_file=strangers),
             "system-authorities": db.entry(tls="verify-full"),
-            # It reaches the same server, whose certificate does not hold this spelling.
-            "wrong-name": db.but(host="127.1").entry(tls="verify-full", ca_file=ours),
-            "unchecked-name": db.but(host="127.1").entry(tls="require"),
         }
     )
-    refused = {"other-authority", "system-authorities", "wrong-name"}
+    refused = {"other-authority", "system-authorities"}
     assert outcomes(s, db) == {
         key: "connection_failed" if key in refused else "ok" for key in s.policy["databases"]
     }
@@ -45,7 +43,17 @@ def test_each_mode_checks_what_it_promises(kind, sluice, proxy):
     assert db.name.encode() not in b"".join(traffic)
 
 
-@pytest.mark.parametrize("kind", kinds("postgres", "mariadb", "mysql", "mongodb"))
+@pytest.mark.parametrize("kind", PRIVATE_KINDS)
+def test_verify_full_refuses_a_certificate_for_another_name(kind, sluice, private):
+    db = private(kind, names=["other.example"]).database()
+    verified = {"tls": "verify-full", "ca_file": authority().cert}
+    by_name = db.but(host="localhost")
+    s = sluice({"address": db.entry(**verified), "name": by_name.entry(**verified), "any": db})
+    failed = "connection_failed"
+    assert outcomes(s, db) == {"address": failed, "name": failed, "any": "ok"}
+
+
+@pytest.mark.parametrize("kind", PRIVATE_KINDS)
 def test_a_server_without_tls_is_refused_unless_that_is_asked_for(kind, sluice, private):
     db = private(kind, tls=False).database()
     s = sluice({"default": db.entry(), "disable": db.entry(tls="disable")})
