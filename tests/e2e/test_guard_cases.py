@@ -1,0 +1,59 @@
+"""The guard's cases, and what twin databases must have in common, on every SQL engine."""
+
+import functools
+
+import pytest
+
+from guard_cases import Shop, cases_for, judge_hidden
+from guard_queries import random_queries
+from harness import kinds
+
+KINDS = ("postgres", "postgres18", "mariadb", "mysql", "sqlite")
+FILES = ("guards.jsonl", "guards.grammar.jsonl")
+
+
+@pytest.fixture(scope="module")
+def shop_on(module_sluice, module_cleanup):
+    return functools.cache(lambda kind: Shop(kind, module_sluice, module_cleanup))
+
+
+def read(query):
+    return {"database": "guarded", "tool": "sql_query", "args": {"query": query}}
+
+
+@pytest.mark.parametrize(("kind", "case"), [p for kind in KINDS for p in cases_for(kind, *FILES)])
+def test_case(shop_on, kind, case):
+    shop_on(kind).judge(case)
+
+
+@pytest.mark.parametrize("kind", kinds(*KINDS))
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT {} FROM customers",
+        "SELECT c.{} FROM customers c",
+        "SELECT id FROM orders WHERE EXISTS (SELECT 1 FROM customers WHERE {} = 'x')",
+        "SELECT id FROM customers ORDER BY {}",
+        "SELECT 1 FROM customers a JOIN customers b USING ({})",
+    ],
+)
+def test_a_masked_column_gets_the_reply_of_a_missing_one(shop_on, kind, query):
+    side = shop_on(kind).twins[0]
+    masked, missing = (side.call(read(query.format(name))) for name in ("api_key", "api_kez"))
+    assert masked["error"]["code"] == "query_failed"
+    assert repr(masked) == repr(missing).replace("api_kez", "api_key")
+
+
+@pytest.mark.parametrize("kind", kinds(*KINDS))
+def test_random_queries_cannot_tell_the_twins_from_a_database_with_nothing_hidden(shop_on, kind):
+    shop = shop_on(kind)
+    answered = 0
+    for query in random_queries(shop.bare.fixture.db.engine, seed=4, count=400):
+        first, second, bare = (side.call(read(query)) for side in shop.sides)
+        judge_hidden(read(query), first, second)
+        assert first["ok"] == bare["ok"], (query, first, bare)
+        if bare["ok"]:
+            rows = [sorted(map(repr, reply["result"]["rows"])) for reply in (first, bare)]
+            assert rows[0] == rows[1], query
+            answered += 1
+    assert answered > 120
