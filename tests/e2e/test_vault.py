@@ -305,7 +305,7 @@ def test_kubernetes_login_reads_the_rotated_service_account_token(world):
     auth = {"method": "kubernetes", "mount": mount, "role": "sluice", "jwt_file": secret_file(old)}
     s = worker_with(world, shop_in_kv(), auth=auth, cache_ttl="500ms")
     s.secrets += [old, new]
-    assert answers(s)
+    assert s.rows(READ_ITEMS) == [[1]]
     valid.add(new)
     auth["jwt_file"].write_text(new)
     wait_until(lambda: new in reviewed, "a login with the new token")

@@ -156,6 +156,7 @@ def service_account_token(uid):
     claims = {
         "iss": "https://kubernetes.default.svc",
         "aud": ["vault"],
+        "iat": int(time.time()),
         "exp": int(time.time()) + 3600,
         "sub": "system:serviceaccount:agents:sluice",
         "kubernetes.io": {"namespace": "agents", "serviceaccount": {"name": "sluice", "uid": uid}},
