@@ -51,6 +51,12 @@ static struct text attribute(const MYSQL_FIELD *field, enum mariadb_field_attr_t
     return (struct text){ found.str, found.length };
 }
 
+bool mysql_field_lost_attributes(const MYSQL_FIELD *field)
+{
+    return field->extension && attribute(field, MARIADB_FIELD_ATTR_FORMAT_NAME).length == 0 &&
+           attribute(field, MARIADB_FIELD_ATTR_DATA_TYPE_NAME).length == 0;
+}
+
 static struct field_type type_of(const MYSQL_FIELD *field)
 {
     struct field_type type = field_types[(unsigned char)field->type];

@@ -50,6 +50,8 @@ struct mysql_cell {
     struct temporal_text time;
 };
 
+/* The driver's copy of a column's description loses MariaDB's mark on JSON. */
+bool mysql_field_lost_attributes(const MYSQL_FIELD *field);
 struct column mysql_cell_describe(struct mysql_cell *cell, const MYSQL_FIELD *field);
 /* A cell that is bound as MYSQL_TYPE_STRING is read with mysql_cell_from_text. */
 MYSQL_BIND mysql_cell_binding(struct mysql_cell *cell);

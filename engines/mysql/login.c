@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "engines/engine.h"
@@ -47,6 +48,11 @@ void mysql_limit_waits(int64_t ms)
 bool mysql_wait_limit_passed(void)
 {
     return wait_until_ns != 0 && clock_now_ns() >= wait_until_ns;
+}
+
+void mysql_set_blocking(int socket, bool blocks)
+{
+    ioctl(socket, FIONBIO, &(int){ !blocks });
 }
 
 /* The driver's own timeouts are whole seconds and fixed at login, so this replaces its waits. */
@@ -223,6 +229,7 @@ MYSQL *mysql_login(const struct target *target, const struct endpoint_host *host
         mysql_close(mysql);
         return NULL;
     }
+    mysql_set_blocking(mysql_get_socket(mysql), false);
     /* The driver keeps a copy for reconnecting, which is off, and frees it unwiped. */
     explicit_bzero(mysql->passwd, strlen(mysql->passwd));
     return mysql;

@@ -16,5 +16,8 @@ MYSQL *mysql_login(const struct target *target, const struct endpoint_host *host
  * that many milliseconds from now loses its connection. */
 void mysql_limit_waits(int64_t ms);
 bool mysql_wait_limit_passed(void);
+/* Under TLS, that limit holds only for a socket that does not block, as after mysql_login. One that
+ * does saves two system calls on each reply. */
+void mysql_set_blocking(int socket, bool blocks);
 
 #endif

@@ -12,8 +12,10 @@
 
 static void discard_rest(struct mysql_result *result)
 {
+    struct connection *connection = &result->session->base;
     struct error ignored;
     bool is_flowing = true;
+    mysql_set_blocking(connection->socket, false);
     mysql_limit_waits(MAX_DISCARD_MS);
     for (int rows = 0;
          is_flowing && result->has_more && rows < MAX_DISCARDED_ROWS && !mysql_wait_limit_passed();
@@ -21,9 +23,10 @@ static void discard_rest(struct mysql_result *result)
         is_flowing = mysql_result_advance(result, &ignored);
     bool is_slow = mysql_wait_limit_passed() && (result->has_more || !is_flowing);
     mysql_limit_waits(0);
+    mysql_set_blocking(connection->socket, true);
     /* The server learns of a closed connection only when it next sends something. */
     if (is_slow)
-        connection_abandon_result(&result->session->base, true);
+        connection_abandon_result(connection, true);
 }
 
 /* Gives the sink rows until it is full, and counts those and the one that it refused. */

@@ -116,13 +116,19 @@ static bool run_prepared(struct mysql_result *result, const struct statement *st
 }
 
 /* After a change to a table the driver updates a statement's types, but not its names or formats.
- * The connection's copy has the server's last word, which MariaDB says only once. */
+ * The connection's copy has the server's last word, which MariaDB says only once; at other times
+ * it is made from the statement's. */
 static bool bind_columns(struct mysql_result *result, struct error *error)
 {
     MYSQL_STMT *handle = handle_of(result);
     size_t count = mysql_stmt_field_count(handle);
     MYSQL_FIELD *kept = mariadb_stmt_fetch_fields(handle);
-    if (!describe(result, result->session->mysql->fields, count, error))
+    MYSQL_FIELD *latest = result->session->mysql->fields;
+    for (size_t i = 0; i < count; i++) {
+        if (mysql_field_lost_attributes(&latest[i]))
+            latest[i].extension = kept[i].extension;
+    }
+    if (!describe(result, latest, count, error))
         return false;
     result->binds = arena_array(result->session->statement_arena, count, sizeof *result->binds);
     if (result->binds == NULL)

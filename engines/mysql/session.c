@@ -129,10 +129,12 @@ struct connection *mysql_session_open(const struct target *target, struct error 
     }
     bool is_ready = session->mysql && take_connection(session, error);
     mysql_limit_waits(0);
-    if (is_ready)
-        return &session->base;
-    mysql_session_close(&session->base);
-    return NULL;
+    if (!is_ready) {
+        mysql_session_close(&session->base);
+        return NULL;
+    }
+    mysql_set_blocking(session->base.socket, true);
+    return &session->base;
 }
 
 void mysql_session_close(struct connection *connection)
