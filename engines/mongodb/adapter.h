@@ -16,6 +16,7 @@
 
 #define APPLICATION_NAME "sluice"
 #define COMMAND_BYTES 512
+#define DOCUMENT_SIZE_SLOTS 64
 
 enum server_code {
     CODE_UNAUTHORIZED = 13,
@@ -52,6 +53,8 @@ struct mongo_connection {
     bool is_primary;
     int64_t role_checked_ns;
     bool has_ledger;
+    /* The average of the last read, by a hash of the collection's name: a guess at the next. */
+    int64_t document_bytes[DOCUMENT_SIZE_SLOTS];
     int32_t last_code;                      /* the server's, for the last command; or 0 */
     atomic_int_fast64_t server_stops_at_ns; /* by the running command's maxTimeMS */
 };
@@ -69,12 +72,13 @@ void mongo_interrupt(struct connection *connection);
 bool mongo_check_role(struct mongo_connection *mongo, struct error *error);
 
 /* command.c. Each takes the command and destroys it. `reply` may be NULL, and is otherwise to be
- * destroyed after a success. */
+ * freed after a success. */
 bool mongo_run(struct mongo_connection *mongo, const char *database, bson_t *command, bson_t *reply,
                struct error *error);
 /* In the connection's database, with what is left of the time as its maxTimeMS. */
 bool mongo_run_timed(struct mongo_connection *mongo, bson_t *command, bson_t *reply,
                      struct error *error);
+void mongo_free_reply(struct mongo_connection *mongo, bson_t *reply);
 /* Words the failure of a call to the driver. Returns false. */
 bool mongo_fail(struct mongo_connection *mongo, const bson_t *reply, const bson_error_t *cause,
                 struct error *error);

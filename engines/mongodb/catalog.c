@@ -98,21 +98,21 @@ static bool load_estimate(struct loader *loader, struct error *error)
                          error))
         return false;
     loader->table->row_estimate = bson_number_at(&reply, "n");
-    bson_destroy(&reply);
+    mongo_free_reply(loader->mongo, &reply);
     return true;
 }
 
-/* One batch at most, which the server cuts at 16 MB. */
 static bool sample_end(struct loader *loader, struct sample *sample, int direction,
                        struct error *error)
 {
     const struct catalog_table *table = loader->table;
-    bson_t *command = BCON_NEW("find", BCON_UTF8(table->name), "limit", BCON_INT32(SAMPLE_SIZE),
-                               "singleBatch", BCON_BOOL(true));
+    bson_t *command = BCON_NEW("find", BCON_UTF8(table->name), "limit", BCON_INT32(SAMPLE_SIZE));
     if (!table->cannot_roll_back) /* those keep their order of arrival, and may lack the index */
         BCON_APPEND(command, "sort", "{", "_id", BCON_INT32(direction), "}");
     if (table->kind == TABLE_VIEW)
         BSON_APPEND_INT32(command, "maxTimeMS", VIEW_SAMPLE_MS);
+    else /* which the server cuts at 16 MB */
+        BSON_APPEND_BOOL(command, "singleBatch", true);
     return mongo_each_document(loader->mongo, command,
                                &(struct document_visitor){ sample_add, .context = sample }, error);
 }
@@ -173,13 +173,13 @@ static bool load_server(struct mongo_connection *mongo, struct catalog *catalog,
         return false;
     const char *version = bson_string_at(&reply, "version");
     catalog->server = arena_printf(catalog->arena, "MongoDB %s", version ? version : "");
-    bson_destroy(&reply);
+    mongo_free_reply(mongo, &reply);
     if (!mongo_run(mongo, "admin", BCON_NEW("connectionStatus", BCON_INT32(1)), &reply, error))
         return false;
     /* A server that serves without a login gives everyone every right. */
     catalog->is_superuser =
         mongo->target->endpoint.username == NULL || holds_superuser_role(&reply);
-    bson_destroy(&reply);
+    mongo_free_reply(mongo, &reply);
     return true;
 }
 

@@ -122,6 +122,12 @@ static bool check_write(struct mongo_connection *mongo, const bson_t *reply, str
            mongo_lose(mongo, "the other members did not confirm the write", error);
 }
 
+void mongo_free_reply(struct mongo_connection *mongo, bson_t *reply)
+{
+    bson_destroy(reply);
+    mongo_stream_end_reply(mongo->link.stream);
+}
+
 bool mongo_run(struct mongo_connection *mongo, const char *database, bson_t *command, bson_t *reply,
                struct error *error)
 {
@@ -135,7 +141,7 @@ bool mongo_run(struct mongo_connection *mongo, const char *database, bson_t *com
                          : mongo_fail(mongo, answer, &cause, error);
     bson_destroy(command);
     if (!succeeded || reply == NULL)
-        bson_destroy(answer);
+        mongo_free_reply(mongo, answer);
     return succeeded;
 }
 

@@ -324,8 +324,7 @@ static bool establish(struct mongo_connection *mongo, struct error *error)
     mongo->base.is_broken = false; /* as a member that was passed over may have left it */
     mongo->base.socket = mongo_stream_socket(mongo->link.stream);
     mongo_stream_set_timeout(mongo->link.stream, SOCKET_TIMEOUT_MS);
-    /* The server bounds each message, so no row is ever too large to fetch. */
-    mongo_stream_report_to(mongo->link.stream, &mongo->base.rows_seen);
+    mongo_stream_serve(mongo->link.stream, &mongo->base);
     return start_session(mongo, error);
 }
 
@@ -383,7 +382,7 @@ bool mongo_check_role(struct mongo_connection *mongo, struct error *error)
     if (!mongo_run(mongo, "admin", BCON_NEW("hello", BCON_INT32(1)), &hello, error))
         return false;
     bool is_primary = says_primary(&hello);
-    bson_destroy(&hello);
+    mongo_free_reply(mongo, &hello);
     mongo->role_checked_ns = clock_now_ns();
     return is_primary == mongo->is_primary ||
            mongo_lose(mongo, "the replica set has another primary", error);

@@ -58,6 +58,8 @@ bool mongo_each_document(struct mongo_connection *mongo, bson_t *command,
         wants_more = visit_batch(&reply, "cursor.nextBatch", &cursor, visitor);
         bson_destroy(&reply);
     }
+    /* Only now, since the visitor may have kept copies. */
+    mongo_stream_end_reply(mongo->link.stream);
     if (cursor.id == 0)
         return true;
     close_cursor(mongo, &cursor);

@@ -28,16 +28,24 @@ static bool deliver_document(void *context, const bson_t *document)
     return !reading->is_full;
 }
 
-/* What should fill the reply, judging by the documents so far. Asking for one more than the limit
- * lets the server see the end and close the cursor itself. */
-static int64_t next_batch_size(void *context)
+/* What should fill the rest of the reply. Asking for more than the limit lets the server see the
+ * end and close the cursor itself. */
+static int64_t batch_size_for(const struct reading *reading, int64_t document_bytes)
 {
-    const struct reading *reading = context;
     int64_t by_rows = reading->run->max_rows - reading->documents;
-    int64_t average = reading->documents > 0 ? reading->bytes / reading->documents : 0;
-    int64_t by_bytes = (reading->run->max_bytes - reading->bytes) / (average + 1);
+    int64_t by_bytes = (reading->run->max_bytes - reading->bytes) / (document_bytes + 1);
     int64_t size = by_rows < by_bytes ? by_rows : by_bytes;
     return (size > 0 ? size : 0) + 2;
+}
+
+static int64_t average_bytes(const struct reading *reading)
+{
+    return reading->documents > 0 ? reading->bytes / reading->documents : 0;
+}
+
+static int64_t next_batch_size(void *reading)
+{
+    return batch_size_for(reading, average_bytes(reading));
 }
 
 static bool build_find(const struct value *source, const struct run *run, int64_t batch_size,
@@ -70,10 +78,9 @@ static bool build_aggregate(const struct value *source, const struct run *run, i
 }
 
 static bool visit_results(struct mongo_connection *mongo, const struct value *source,
-                          const struct run *run, const struct document_visitor *visitor,
-                          struct error *error)
+                          const struct run *run, int64_t batch_size,
+                          const struct document_visitor *visitor, struct error *error)
 {
-    int64_t batch_size = run->max_rows < FIRST_BATCH_SIZE ? run->max_rows + 2 : FIRST_BATCH_SIZE;
     bson_t *command = bson_sized_new(COMMAND_BYTES);
     if ((value_get(source, "find") ? build_find : build_aggregate)(source, run, batch_size, command,
                                                                    error))
@@ -93,7 +100,7 @@ static bool count_documents(struct mongo_connection *mongo, const struct value *
 {
     *count = 0;
     return value_as_int64(source, count) ||
-           visit_results(mongo, source, run,
+           visit_results(mongo, source, run, FIRST_BATCH_SIZE,
                          &(struct document_visitor){ take_count, .context = count }, error);
 }
 
@@ -114,9 +121,17 @@ static bool deliver_documents(struct mongo_connection *mongo, const struct value
 {
     struct reading reading = { run };
     struct document_visitor visitor = { deliver_document, next_batch_size, &reading };
-    bool succeeded = visit_results(mongo, value_get(command, "run"), run, &visitor, error) &&
+    const struct value *source = value_get(command, "run");
+    struct text collection = source->members[0].value.text;
+    int64_t *guess = &mongo->document_bytes[text_hash(collection) % DOCUMENT_SIZE_SLOTS];
+    int64_t batch_size = batch_size_for(&reading, *guess);
+    if (*guess == 0 && batch_size > FIRST_BATCH_SIZE)
+        batch_size = FIRST_BATCH_SIZE;
+    bool succeeded = visit_results(mongo, source, run, batch_size, &visitor, error) &&
                      (!reading.json.failed || error_out_of_memory(error));
     buffer_free(&reading.json);
+    if (reading.documents > 0)
+        *guess = average_bytes(&reading);
     if (!succeeded || !run->counts_all)
         return succeeded;
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "engines/mongodb/allowance.h"
 
 #define STREAM_TYPE 100 /* none of the driver's own */
 #define READ_AHEAD_BYTES 16384
@@ -18,7 +19,8 @@ struct mongo_stream {
     int socket;
     SSL *tls;
     bool is_lent;
-    atomic_uint_fast64_t *progress;
+    struct connection *connection; /* NULL while connecting */
+    size_t allowance;
     /* The driver reads a message's length and then its body: one system call serves both. */
     struct text unread;
     char read_ahead[READ_AHEAD_BYTES];
@@ -32,13 +34,15 @@ static ssize_t receive(struct mongo_stream *stream, char *into, size_t size)
         count = stream->tls ? SSL_read(stream->tls, into, (int)size)
                             : recv(stream->socket, into, size, 0);
     } while (count < 0 && errno == EINTR);
-    if (count > 0 && stream->progress != NULL)
-        atomic_fetch_add_explicit(stream->progress, 1, memory_order_relaxed);
+    if (count > 0 && stream->connection != NULL)
+        atomic_fetch_add_explicit(&stream->connection->rows_seen, 1, memory_order_relaxed);
     return count;
 }
 
 static bool read_fully(struct mongo_stream *stream, char *into, size_t size)
 {
+    if (stream->connection && !allowance_take(stream->connection, size, &stream->allowance))
+        return false;
     while (size > 0) {
         ssize_t count;
         if (stream->unread.length > 0) {
@@ -274,6 +278,7 @@ void mongo_stream_close(struct mongo_stream *stream)
 {
     if (stream == NULL)
         return;
+    mongo_stream_end_reply(stream);
     SSL_free(stream->tls);
     ERR_clear_error(); /* this thread's next TLS call may be another driver's */
     if (stream->socket >= 0)
@@ -286,7 +291,12 @@ int mongo_stream_socket(const struct mongo_stream *stream)
     return stream->socket;
 }
 
-void mongo_stream_report_to(struct mongo_stream *stream, atomic_uint_fast64_t *counter)
+void mongo_stream_serve(struct mongo_stream *stream, struct connection *connection)
 {
-    stream->progress = counter;
+    stream->connection = connection;
+}
+
+void mongo_stream_end_reply(struct mongo_stream *stream)
+{
+    allowance_return(&stream->allowance);
 }

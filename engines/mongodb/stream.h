@@ -5,6 +5,7 @@
 
 #include <mongoc/mongoc.h>
 
+#include "engines/engine.h"
 #include "engines/resolve.h"
 
 /* `name` is what the certificate must hold under verify-full. Every read and write blocks, for up
@@ -17,8 +18,11 @@ void mongo_stream_close(struct mongo_stream *stream);
 
 int mongo_stream_socket(const struct mongo_stream *stream);
 void mongo_stream_set_timeout(struct mongo_stream *stream, int64_t timeout_ms);
-/* Bumps *counter whenever bytes arrive. */
-void mongo_stream_report_to(struct mongo_stream *stream, atomic_uint_fast64_t *counter);
+/* From now on large replies wait their turn (allowance.h). The server bounds each, so none is a row
+ * too large to fetch, and the watchdog is told of progress whenever bytes arrive. */
+void mongo_stream_serve(struct mongo_stream *stream, struct connection *connection);
+/* The replies so far have been freed. */
+void mongo_stream_end_reply(struct mongo_stream *stream);
 /* Gives the client this stream, once: it can open no other. */
 void mongo_stream_lend(struct mongo_stream *stream, mongoc_client_t *client);
 

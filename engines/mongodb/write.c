@@ -38,7 +38,7 @@ bool mongo_commit(struct mongo_connection *mongo, struct error *error)
         mongo_fail(mongo, &reply, &cause, error);
     else if (!committed)
         mongo_lose(mongo, "the commit was not confirmed", error);
-    bson_destroy(&reply);
+    mongo_free_reply(mongo, &reply);
     return committed;
 }
 
@@ -60,7 +60,7 @@ void mongo_end_abandoned_transactions(struct mongo_connection *mongo)
          has_batch && bson_iter_next(&item) && bson_view_of(&item, &session);)
         mongo_run(mongo, "admin", BCON_NEW("killSessions", "[", BCON_DOCUMENT(&session), "]"), NULL,
                   &ignored);
-    bson_destroy(&reply);
+    mongo_free_reply(mongo, &reply);
 }
 
 /* The server's messages quote stored values: a duplicate key, an array that a path runs into. */
@@ -106,7 +106,7 @@ static bool send_write(struct mongo_connection *mongo, const struct value *comma
         return false;
     }
     run->affected_rows = bson_number_at(&reply, "n");
-    bson_destroy(&reply);
+    mongo_free_reply(mongo, &reply);
     return true;
 }
 
