@@ -19,6 +19,7 @@
 /* A rotation changes the database and the secret one after the other; this bridges the gap. */
 #define ROTATION_TRIES 3
 #define ROTATION_PAUSE_MS 200
+#define VERIFY_PAUSE_NS NS_PER_SECOND
 #define REFUSALS_FORGOTTEN_NS (120 * NS_PER_SECOND)
 
 struct held_login {
@@ -48,6 +49,7 @@ struct cached {
     int64_t retry_ns;
 
     unsigned refusals;
+    int64_t verified_ns;
     int64_t refetched_ns; /* after the last refusal that we acted on */
 };
 
@@ -221,20 +223,31 @@ static void work_on(struct logins *logins, struct cached *entry,
     pthread_cond_broadcast(&logins->became_idle);
 }
 
+static bool must_replace(struct logins *logins, const struct lease *lease)
+{
+    return session_term(logins->vault->session).epoch != lease->token_epoch ||
+           (lease->lifetime.is_final && clock_now_ns() >= lease->lifetime.due_ns);
+}
+
+static void renew_or_replace(struct logins *logins, struct cached *entry)
+{
+    if (!must_replace(logins, &entry->held->lease))
+        renew(logins, entry);
+    if (must_replace(logins, &entry->held->lease))
+        fetch(logins, entry);
+}
+
 static void tend_lease(struct logins *logins, struct cached *entry, int64_t now_ns)
 {
     const struct lease *lease = &entry->held->lease;
     struct token_term term = session_term(logins->vault->session);
-    bool has_its_token = term.epoch == lease->token_epoch;
     /* A token that made this lease after its supposed end is being renewed by its giver. */
-    if (has_its_token && term.ends_ns > lease->lifetime.began_ns)
+    if (term.epoch == lease->token_epoch && term.ends_ns > lease->lifetime.began_ns)
         entry->token_ends_ns = term.ends_ns;
     if (now_ns < entry->retry_ns || now_ns - entry->used_ns > LEASE_IDLE_NS)
         return;
-    if (!has_its_token || (lease->lifetime.is_final && now_ns >= lease->lifetime.due_ns))
-        work_on(logins, entry, fetch);
-    else if (now_ns >= entry->refresh_ns)
-        work_on(logins, entry, renew);
+    if (now_ns >= entry->refresh_ns || must_replace(logins, lease))
+        work_on(logins, entry, renew_or_replace);
 }
 
 static int64_t tick(void *context)
@@ -387,6 +400,22 @@ void logins_report_refused(struct logins *logins, const char *reference, uint64_
         if (entry->generation == generation && since_ns >= refusal_pause_ns(entry) &&
             reported_ns >= entry->retry_ns)
             work_on(logins, entry, refetch);
+    }
+    pthread_mutex_unlock(&logins->lock);
+}
+
+void logins_report_denied(struct logins *logins, const char *reference, uint64_t generation)
+{
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&logins->lock);
+    struct cached *entry = map_get(&logins->by_reference, text_of(reference));
+    if (entry != NULL && is_leased(entry) && !entry->failed_slowly) {
+        wait_until_idle(logins, entry);
+        if (is_leased(entry) && entry->generation == generation && now_ns >= entry->retry_ns &&
+            now_ns - entry->verified_ns > VERIFY_PAUSE_NS) {
+            entry->verified_ns = now_ns;
+            work_on(logins, entry, renew_or_replace);
+        }
     }
     pthread_mutex_unlock(&logins->lock);
 }

@@ -26,6 +26,10 @@ struct login *logins_get(struct logins *logins, const char *reference, struct er
 void login_release(struct login *login);
 /* The database refused this login: fetches it again (rate-limited) for the next logins_get. */
 void logins_report_refused(struct logins *logins, const char *reference, uint64_t generation);
+/* The database denied this login a privilege. The sessions of a revoked user stay open and are
+ * denied everything, so a leased login is checked with Vault (rate-limited), and replaced if it is
+ * dead. Any other login costs a lookup. */
+void logins_report_denied(struct logins *logins, const char *reference, uint64_t generation);
 
 /* One secret, such as a broker's password, a bearer token or the audit key, read now and not
  * cached. A Vault reference may end in #field. */

@@ -12,6 +12,7 @@
 #define TICK_MS 200
 /* While the control topic confirms the policy, Vault is asked only for the sake of hand edits. */
 #define VAULT_POLL_NS (2 * NS_PER_SECOND)
+#define VAULT_CONFIRMING_POLL_NS (350 * NS_PER_MS)
 #define SILENCE_IS_STALE_NS (600 * NS_PER_MS)
 /* Half of a policy may be valid, and lack a mask. So a file must lie still before it counts:
  * briefly if it was renamed into place, longer if it was written in place, longest if blank. */
@@ -52,6 +53,9 @@ struct policy_keeper {
     int64_t settled_ns;      /* when it will have lain still for long enough; 0 once judged */
     uint64_t looked_for;     /* the announcement that the file was last read for */
     int64_t polled_ns;
+    uint64_t polled_for;
+    struct backoff backoff; /* of polls that failed */
+    int64_t retry_ns;
     int64_t complained_ns;
 
     pthread_mutex_t lock; /* guards the rest; only the watching thread changes `policy` */
@@ -151,7 +155,6 @@ static struct finding poll_vault(struct policy_keeper *keeper, struct arena *are
 {
     struct stored_policy stored;
     struct error error;
-    keeper->polled_ns = now_ns;
     if (!policy_store_read_existing(keeper->links, arena, &stored, &error)) {
         if (may_complain(keeper, now_ns))
             log_error("policy_unreadable", "%s %s", error.message, error.hint);
@@ -160,6 +163,22 @@ static struct finding poll_vault(struct policy_keeper *keeper, struct arena *are
     keeper->complained_ns = 0;
     bool is_seen = judge(keeper, stored.text, NULL);
     return (struct finding){ is_seen, is_seen && !keeper->is_rejected };
+}
+
+static struct finding poll_vault_if_due(struct policy_keeper *keeper, struct arena *arena,
+                                        uint64_t notice, bool hears_control, int64_t now_ns)
+{
+    bool is_content = keeper->policy != NULL && notice == 0 && hears_control;
+    int64_t due_ns = keeper->polled_ns + (is_content ? VAULT_POLL_NS : VAULT_CONFIRMING_POLL_NS);
+    if (notice <= keeper->polled_for && (now_ns < due_ns || now_ns < keeper->retry_ns))
+        return (struct finding){ 0 };
+    keeper->polled_ns = now_ns;
+    keeper->polled_for = notice;
+    struct finding finding = poll_vault(keeper, arena, now_ns);
+    if (finding.is_seen)
+        keeper->backoff.failures = 0;
+    keeper->retry_ns = finding.is_seen ? 0 : now_ns + backoff_next_ms(&keeper->backoff) * NS_PER_MS;
+    return finding;
 }
 
 static void note_mark(struct policy_keeper *keeper, struct file_mark mark, int64_t now_ns)
@@ -256,9 +275,8 @@ static int64_t tick(void *context)
     struct arena *arena = arena_create(ARENA_UNBOUNDED);
     if (arena != NULL && keeper->kind == STORE_FILE)
         finding = poll_file(keeper, arena, &pending, now_ns);
-    else if (arena != NULL && (keeper->policy == NULL || pending.number != 0 || !hears_control ||
-                               now_ns - keeper->polled_ns >= VAULT_POLL_NS))
-        finding = poll_vault(keeper, arena, now_ns);
+    else if (arena != NULL)
+        finding = poll_vault_if_due(keeper, arena, pending.number, hears_control, now_ns);
     arena_destroy(arena);
 
     pthread_mutex_lock(&keeper->lock);
@@ -309,6 +327,7 @@ struct policy_keeper *policy_keeper_create(struct links *links, struct event_sin
         return NULL;
     }
     *keeper = (struct policy_keeper){ links, events, kind, clock_now_ns(), clock_unix_us() / 1000 };
+    keeper->backoff = (struct backoff){ .first_ms = 200, .longest_ms = 2000 };
     pthread_mutex_init(&keeper->lock, NULL);
     if ((kind == STORE_VAULT || load_first(keeper, error)) &&
         (kind == STORE_FIXED || (keeper->ticker = ticker_start(tick, keeper, error)) != NULL))

@@ -259,6 +259,18 @@ def test_a_file_that_is_being_written_is_not_taken_up(world):
 
 
 @side_by_side
+def test_a_command_waits_for_a_file_that_was_just_emptied(world):
+    s = world.sluice({"shop": database("sqlite", ROWS)}, workers=0)
+    text = s.policy_path.read_text()
+    with s.policy_path.open("w") as file:
+        command = s.spawn("agent", "set", "late")
+        command.wait_for((s.folder / "policy.yaml.lock").exists, "the lock")
+        file.write(text)
+    assert command.wait() == 0
+    assert list(yaml.safe_load(s.policy_path.read_text())["agents"]) == [AGENT, "late"]
+
+
+@side_by_side
 def test_edits_keep_comments_layout_links_and_permissions(world):
     db = database("sqlite", ROWS)
     s = world.sluice(workers=0)

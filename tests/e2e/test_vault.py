@@ -108,7 +108,7 @@ def test_a_token_file_that_a_sidecar_rewrites_is_followed(world):
     path.write_text("")  # as a writer that truncates first leaves it for a moment
     assert users_under_load(s, 0.6) == first
     path.write_text(f"\ufeff{new}\r\n")
-    wait_until(lambda: users_under_load(s, 0.1) != first, "credentials from the new token")
+    wait_until(lambda: first[0] not in users_under_load(s, 0.1), "credentials from the new token")
     wait_until(lambda: first[0] not in sessions(engine.db), "the old pool to close")
     engine.vault.api("POST", "auth/token/revoke", {"token": old})
     assert len(users_under_load(s, 1)) == 1
@@ -140,6 +140,22 @@ def test_a_revoked_lease_is_replaced_on_the_first_refused_login(world):
     engine.vault.api("PUT", f"sys/leases/revoke-prefix/{engine.mount}", {"sync": True})
     end_sessions(engine.db)
     assert users_under_load(s, 0.1) != first
+
+
+@side_by_side
+def test_a_revoked_user_whose_session_stays_open_is_replaced_on_its_first_denial(world):
+    engine = Engine(shared("vault"))
+    engine.db.run("REVOKE ALL ON items FROM PUBLIC; CREATE TABLE closed (id int)")
+    create = """CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}'; GRANT SELECT ON items TO "{{name}}";"""
+    entry = engine.dynamic(600, 3600, creation_statements=create, revocation_statements=None)
+    s = worker_with(world, entry, cache_ttl="1h")
+    first = users_under_load(s, 0.1)
+    engine.vault.api("PUT", f"sys/leases/revoke-prefix/{engine.mount}", {"sync": True})
+    [second] = users_under_load(s, 0.1)
+    assert [second] != first
+    time.sleep(1.1)
+    assert s.error("sql_query", {"query": "SELECT id FROM closed"})["db_code"] == "42501"
+    assert users_under_load(s, 0.1) == [second]
 
 
 @side_by_side

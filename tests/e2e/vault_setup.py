@@ -72,7 +72,7 @@ class Engine:
     def _entry(self, path):
         return self.db.entry(url=self.url, login=f"vault:{self.mount}/{path}")
 
-    def dynamic(self, ttl, max_ttl):
+    def dynamic(self, ttl, max_ttl, **changes):
         create = (
             "CREATE ROLE \"{{name}}\" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'"
         )
@@ -87,7 +87,7 @@ class Engine:
             "default_ttl": ttl,
             "max_ttl": max_ttl,
         }
-        self.vault.api("POST", f"{self.mount}/roles/reader", role)
+        self.vault.api("POST", f"{self.mount}/roles/reader", role | changes)
         return self._entry("creds/reader")
 
     def static(self):
@@ -116,8 +116,11 @@ def users_under_load(deployment, seconds):
     """Queries steadily, with no failure allowed. Returns the database users that answered."""
     users, end = [], time.monotonic() + seconds
     while time.monotonic() < end:
-        [[user]] = deployment.rows("SELECT current_user::text FROM items")
-        users.append(user)
+        query = {"query": "SELECT current_user::text, pg_sleep(0.02) FROM items"}
+        for job in deployment.send_jobs(deployment.job("sql_query", query) for _ in range(3)):
+            reply = deployment.wait(job)
+            assert reply["ok"], reply
+            users.append(reply["result"]["rows"][0][0])
         time.sleep(0.1)
     return list(dict.fromkeys(users))
 

@@ -7,6 +7,7 @@
 #include "worker/policy_spool.h"
 #include "worker/policy_store.h"
 
+#define BLANK_PATIENCE_NS (3 * NS_PER_SECOND)
 #define CONFLICT_PATIENCE_NS (60 * NS_PER_SECOND)
 /* Without a notice, workers find a change by looking at the source. */
 #define UNANNOUNCED_FILE_MS 1500
@@ -80,11 +81,25 @@ struct policy *change_parse_draft(struct errand *errand, struct text text, struc
     return NULL;
 }
 
+/* A file that was emptied a moment ago is probably being written. */
+static bool read_settled(const struct links *links, struct revision *revision, struct error *error)
+{
+    const struct stored_policy *stored = &revision->stored;
+    int64_t give_up_ns = clock_now_ns() + BLANK_PATIENCE_NS;
+    while (policy_store_read(links, revision->arena, &revision->stored, error)) {
+        if (stored->mark.inode == 0 || stored->text.length > 0 || clock_now_ns() > give_up_ns ||
+            clock_unix_us() * 1000 - stored->mark.changed_unix_ns > BLANK_PATIENCE_NS)
+            return true;
+        clock_sleep_ms(100);
+    }
+    return false;
+}
+
 static bool read_before(struct errand *errand, const struct change *change,
                         struct revision *revision, struct error *error)
 {
     const struct links *links = errand->manager->links;
-    if (!policy_store_read(links, revision->arena, &revision->stored, error))
+    if (!read_settled(links, revision, error))
         return false;
     revision->before = policy_store_parse(links->config, revision->stored.text, NULL, error);
     revision->was_invalid = revision->before == NULL && error->code == ERROR_BAD_CONFIG;
