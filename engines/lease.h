@@ -8,6 +8,7 @@
 struct lease {
     struct pool *pool;
     struct connection *connection;
+    bool has_right_of_way;
     int64_t stop_at_ns; /* set by the first statement, and kept for those that repeat it */
 };
 

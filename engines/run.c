@@ -2,6 +2,7 @@
 #include "engines/lease.h"
 
 #define CATALOG_TIMEOUT_MS INT64_C(30000)
+#define TURN_POLL_MS 5
 
 static bool report_stop(enum stop_reason reason, struct error *error)
 {
@@ -59,7 +60,8 @@ static bool begin_run(struct lease *lease, struct run *run, struct error *error)
         if (deadline_ns != 0 && deadline_ns < lease->stop_at_ns)
             lease->stop_at_ns = deadline_ns;
     }
-    struct watch_bounds bounds = { run->halt, lease->stop_at_ns, run_max_row_bytes(run) };
+    struct watch_bounds bounds = { run->halt, lease->stop_at_ns, run_max_row_bytes(run),
+                                   lease->has_right_of_way };
     enum stop_reason reason = watch_verdict(&bounds, now_ns);
     if (reason != STOP_NONE)
         return report_stopped_run(lease, run, reason, error);
@@ -106,11 +108,34 @@ bool lease_write(struct lease *lease, const struct statement *statement, struct 
     return end_run(lease, run, succeeded, false, error);
 }
 
+/* Reads that were stopped only because too many large rows came at once run again, one at a time.
+ */
+static bool read_in_turn(struct lease *lease, const struct statement *statement, struct run *run,
+                         struct error *error)
+{
+    static atomic_flag turn_is_taken = ATOMIC_FLAG_INIT;
+    struct watch_bounds bounds = { run->halt, lease->stop_at_ns };
+    lease_end(lease);
+    while (atomic_flag_test_and_set(&turn_is_taken)) {
+        enum stop_reason reason = watch_verdict(&bounds, clock_now_ns());
+        if (reason != STOP_NONE)
+            return report_stopped_run(lease, run, reason, error);
+        clock_sleep_ms(TURN_POLL_MS);
+    }
+    lease->has_right_of_way = true;
+    bool succeeded = lease_read(lease, statement, run, error);
+    atomic_flag_clear(&turn_is_taken);
+    return succeeded;
+}
+
 bool pool_read(struct pool *pool, const struct statement *statement, struct run *run,
                struct error *error)
 {
     struct lease lease = { .pool = pool };
     bool succeeded = lease_read(&lease, statement, run, error);
+    if (!succeeded && lease.connection != NULL && lease.connection->stop == STOP_TOO_LARGE &&
+        lease.connection->watch->call.was_crowded_out)
+        succeeded = read_in_turn(&lease, statement, run, error);
     lease_end(&lease);
     return succeeded;
 }

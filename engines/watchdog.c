@@ -14,7 +14,7 @@
 #define CUT_AFTER_NS (500 * NS_PER_MS)
 #define STOP_WAIT_NS (500 * NS_PER_MS)
 /* Of the rows in transit on all connections together, in multiples of one row's limit. */
-#define ROWS_IN_TRANSIT 3
+#define ROWS_IN_TRANSIT 2
 #define LARGE_ROW_BYTES (INT64_C(2) << 20)
 
 static struct {
@@ -108,10 +108,12 @@ static bool row_is_too_large(struct watch *watch, int64_t *bytes_in_transit)
     int64_t bytes = measure_row(watch);
     if (bytes < LARGE_ROW_BYTES)
         return false;
-    if (bytes > limit || *bytes_in_transit + bytes > ROWS_IN_TRANSIT * limit)
-        return true;
-    *bytes_in_transit += bytes;
-    return false;
+    if (bytes > limit || watch->call.bounds.has_right_of_way)
+        return bytes > limit;
+    watch->call.was_crowded_out = *bytes_in_transit + bytes > ROWS_IN_TRANSIT * limit;
+    if (!watch->call.was_crowded_out)
+        *bytes_in_transit += bytes;
+    return watch->call.was_crowded_out;
 }
 
 static void inspect(struct watch *watch, int64_t now_ns, int64_t *bytes_in_transit)

@@ -11,6 +11,7 @@ struct watch_bounds {
     const struct halt *halt; /* or NULL */
     int64_t stop_at_ns;
     int64_t max_row_bytes;
+    bool has_right_of_way; /* over other large rows in transit */
 };
 
 /* What the watchdog knows of the call in progress. */
@@ -18,6 +19,7 @@ struct watched_call {
     struct watch_bounds bounds;
     bool is_abandoned;
     bool is_cut;
+    bool was_crowded_out;    /* its row was within the limit, but too many were in transit */
     int64_t interrupt_at_ns; /* 0 while the call may go on */
     int64_t cut_at_ns;
     bool is_measured;

@@ -63,7 +63,8 @@ static bool is_internal(const struct lite_session *session, const char *table)
         if (text_is_folded(text_of(table), shadows->data + at))
             return true;
     }
-    return text_starts_with(text_of(table), "sqlite_");
+    return text_starts_with(text_of(table), "sqlite_") ||
+           (session->rights == LITE_DDL && text_is(text_of(table), "pragma_quick_check"));
 }
 
 static int authorize_access(struct lite_session *session, int action, const char *table,

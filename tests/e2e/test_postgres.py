@@ -181,6 +181,13 @@ def test_a_row_may_have_16_megabytes(s):
     assert s.rows("SELECT 1") == [[1]]
 
 
+def test_large_rows_at_once_are_all_served(sluice):
+    s = sluice({"db": database("postgres")})
+    query = {"query": "SELECT repeat(repeat('x', 1000), 14000)"}
+    for job_id in s.send_jobs(s.job("sql_query", query) for _ in range(8)):
+        assert s.wait(job_id)["result"]["truncated"]
+
+
 def test_huge_values_at_once_leave_the_worker_small(sluice):
     s = sluice({"db": database("postgres").entry(tls="disable")})
     query = {"query": "SELECT repeat(repeat('x', 10000), 15000)"}
