@@ -121,7 +121,7 @@ static struct lease lease_of(const struct vault_response *response)
     value_as_int64(value_get(&response->body, "lease_duration"), &granted_s);
     bool is_renewable = value_is_true(value_get(&response->body, "renewable"));
     return (struct lease){ id, lifetime_begin(response->sent_ns, granted_s, is_renewable),
-                           response->token_epoch };
+                           response->token_epoch, is_renewable };
 }
 
 bool vault_read(struct vault *vault, struct arena *arena, const char *path, struct secret *secret,
@@ -189,6 +189,8 @@ bool vault_delete(struct vault *vault, struct arena *arena, const char *path, st
 
 bool vault_renew(struct vault *vault, struct arena *arena, struct lease *lease, struct error *error)
 {
+    if (!lease->is_renewable)
+        return true;
     struct value body = value_object();
     value_put_string(arena, &body, "lease_id", lease->id);
     struct vault_request request = { "PUT", "sys/leases/renew", &body, .is_slow = true };
@@ -204,6 +206,7 @@ bool vault_renew(struct vault *vault, struct arena *arena, struct lease *lease, 
     /* A 403 is about our policy, and the lease runs its course. Otherwise it was revoked. */
     struct lifetime *lifetime = &lease->lifetime;
     int64_t left_s = (lifetime->ends_ns - response.sent_ns) / NS_PER_SECOND;
+    lease->is_renewable = false;
     lifetime->longest_grant_s = INT64_MAX;
     lifetime_extend(lifetime, response.sent_ns, response.status == 403 ? left_s : 0);
     return true;

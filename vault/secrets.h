@@ -9,6 +9,7 @@ struct lease {
     const char *id; /* NULL for a secret without one */
     struct lifetime lifetime;
     uint64_t token_epoch;
+    bool is_renewable;
 };
 
 struct secret {

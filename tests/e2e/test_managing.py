@@ -100,6 +100,9 @@ def test_db_add_takes_separate_fields_and_overwrites_no_secret(world):
     assert vault.get(path)["password"] == CANARY
     assert s.cli("db", "test", "shop", "--json").json["superuser"] is True
     assert path in s.cli("db", "remove", "shop").stdout
+    same = vault.put(f"{folder}/crm", url=db.url)
+    s.cli("db", "add", "crm", input=db.url)
+    assert stored(s)["databases"]["crm"]["login"] == same
 
 
 @side_by_side

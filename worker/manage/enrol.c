@@ -185,8 +185,16 @@ static bool check_key(struct errand *errand, struct error *error)
     return is_free;
 }
 
+static bool holds_already(struct errand *errand, const char *path, const struct value *fields)
+{
+    struct secret secret;
+    struct error ignored;
+    return vault_read(errand->manager->links->vault, errand->arena, path, &secret, &ignored) &&
+           value_equals(&secret.fields, fields);
+}
+
 /* Never over another secret, which another policy may name: the path then gets a suffix. */
-static const char *put_in_vault(struct errand *errand, const struct value *fields,
+static const char *put_in_vault(struct errand *errand, const struct value *fields, bool *is_new,
                                 struct error *error)
 {
     struct arena *arena = errand->arena;
@@ -201,7 +209,8 @@ static const char *put_in_vault(struct errand *errand, const struct value *field
                                         tries ? "-" : "", tries ? 8 : 0, suffix.text);
         if (path == NULL)
             error_out_of_memory(error);
-        else if (vault_write(links->vault, arena, path, fields, 0, error))
+        else if ((*is_new = vault_write(links->vault, arena, path, fields, 0, error)) ||
+                 holds_already(errand, path, fields))
             return path;
         if (error->code != ERROR_CONFLICT)
             break;
@@ -264,8 +273,9 @@ bool database_add(struct errand *errand, struct error *error)
     if (!check_key(errand, error) || !try_candidate(errand, &candidate, error))
         return false;
     const char *path = NULL;
+    bool is_new_secret = false;
     if (candidate.given.fields.count > 0 && errand->manager->links->vault != NULL) {
-        if ((path = put_in_vault(errand, &candidate.given.fields, error)) == NULL)
+        if ((path = put_in_vault(errand, &candidate.given.fields, &is_new_secret, error)) == NULL)
             return false;
         value_put_string(errand->arena, &candidate.entry, "login",
                          arena_printf(errand->arena, "vault:%s", path));
@@ -275,7 +285,7 @@ bool database_add(struct errand *errand, struct error *error)
     struct change change = { "db add", edit_addition, &candidate.entry };
     struct policy *after = change_policy(errand, &change, error);
     if (after == NULL) {
-        if (path != NULL)
+        if (path != NULL && is_new_secret)
             take_back(errand, path);
         return false;
     }
