@@ -89,14 +89,26 @@ static void add_block(struct mcp_exchange *exchange, struct text text)
     buffer_add_char(exchange->out, '}');
 }
 
+static const char *find(struct text json, const char *wanted)
+{
+    return memmem(json.data, json.length, wanted, strlen(wanted));
+}
+
+/* Spares rows and documents their decoding, even those that have a member named `text`. */
+static bool may_hold_text(struct text json)
+{
+    const char *text = find(json, "\"text\":\"");
+    struct text before = { json.data, text ? (size_t)(text - json.data) : 0 };
+    return text != NULL && !find(before, "\"rows\":[") && !find(before, "\"documents\":[");
+}
+
 /* A result in a text format goes out as that text. What else it says follows if it was cut. */
 static void add_result(struct mcp_exchange *exchange, struct text json)
 {
     struct value result;
     struct error error;
     const struct value *text = NULL;
-    if (memmem(json.data, json.length, "\"text\":\"", strlen("\"text\":\"")) != NULL &&
-        json_decode_stored(exchange->arena, json, &result, &error))
+    if (may_hold_text(json) && json_decode_stored(exchange->arena, json, &result, &error))
         text = value_get(&result, "text");
     if (!value_is(text, VALUE_STRING)) {
         add_block(exchange, json);

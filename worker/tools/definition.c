@@ -19,9 +19,9 @@ static void add_dialects(struct buffer *out, const struct policy *policy, const 
                 buffer_printf(out, "%s%s", named++ ? ", " : " ", key);
         }
         if (named > 0) {
-            buffer_printf(out, ": %s, params as ", engine_names[engine]);
+            buffer_printf(out, ": %s, params as `", engine_names[engine]);
             sql_add_placeholder(out, engine, 1);
-            buffer_add_string(out, engine == ENGINE_MYSQL || engine == ENGINE_SQLITE ? " ." : ".");
+            buffer_add_string(out, "`.");
         }
     }
 }

@@ -118,7 +118,10 @@ static struct value column_schema(struct arena *arena, const struct catalog_colu
     struct buffer description = { .arena = arena };
     if (with_notes) {
         struct value labels = value_names(arena, column->enum_labels);
-        add_phrase(&description, "", utf8_clip(text_of(column->type), MAX_COLUMN_NOTE_BYTES));
+        struct text type = utf8_clip(text_of(column->type), MAX_COLUMN_NOTE_BYTES);
+        if (column->type_class != TYPE_INTEGER && column->type_class != TYPE_BOOLEAN &&
+            !text_is_folded(type, "text"))
+            add_phrase(&description, "", type);
         add_phrase(&description, "", text_of(form_of_class(column->type_class)));
         put_choices(arena, &schema, &description, &labels, types);
         add_phrase(&description, "", utf8_clip(text_of(column->comment), MAX_COLUMN_NOTE_BYTES));

@@ -5,6 +5,7 @@
 #include "worker/tools/template.h"
 
 #define SCRATCH_BYTES ((size_t)64 << 20)
+#define MAX_PAGE_BYTES ((size_t)4 << 20)
 
 static void add_offer(struct listing *listing, struct offer offer)
 {
@@ -235,7 +236,10 @@ bool listing_write(const struct listing *listing, const char *format, size_t fir
     if (scratch == NULL)
         return error_out_of_memory(error);
     size_t next = fill_page(listing, chosen, first, scratch, &page);
+    bool ran_out = arena_is_exhausted(scratch);
     arena_destroy(scratch);
+    if (ran_out)
+        return error_out_of_memory(error);
 
     bool has_more = next < listing->offer_count;
     if (has_more && next == first)
@@ -270,6 +274,7 @@ bool list_tools_tool(struct call *call, struct error *error)
     if (cursor.length > 0 &&
         (!number_to_int64(cursor, &first) || (uint64_t)first > listing.offer_count))
         return page_refuse_cursor(error);
+    size_t budget = call_result_budget(call);
     return listing_write(&listing, call_string(call, "format"), (size_t)first,
-                         call_result_budget(call), &call->result, error);
+                         budget < MAX_PAGE_BYTES ? budget : MAX_PAGE_BYTES, &call->result, error);
 }

@@ -191,7 +191,7 @@ static struct value finish_text(const struct call *call, struct survey *survey)
                   engine_names[call->database->engine], call->database->key, survey->shown,
                   survey->total,
                   call->database->engine == ENGINE_MONGODB ? "collections" : "tables",
-                  survey->details & DETAIL_COLUMNS ? SCHEMA_TEXT_LEGEND : "Names only.");
+                  survey->details & DETAIL_COLUMNS ? SCHEMA_TEXT_LEGEND : "~ is rows.");
     buffer_add(&text, buffer_text(&survey->lines));
     if (survey->next_cursor != NULL)
         buffer_printf(&text, "For the rest, call again with cursor \"%s\".\n", survey->next_cursor);

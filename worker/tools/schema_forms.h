@@ -25,7 +25,7 @@ struct table_view {
 struct value schema_as_json(struct arena *arena, const struct table_view *view);
 void schema_as_text(struct buffer *out, const struct table_view *view);
 
-#define SCHEMA_TEXT_LEGEND "! is NOT NULL, -> is a foreign key."
+#define SCHEMA_TEXT_LEGEND "~ is rows, ! is NOT NULL, -> is a foreign key."
 
 extern const char *const constraint_kind_names[];
 

@@ -1,6 +1,6 @@
 /* A table as one line for a model:
  *
- *     orders ~5 rows: id int pk, customer_id int! -> customers(id), note text -- Paid orders.
+ *     orders ~5: id int pk,customer_id int!->customers(id),note text -- Paid orders.
  */
 #include "policy/guard.h"
 #include "worker/tools/generated.h"
@@ -88,7 +88,7 @@ static void add_table(struct buffer *out, const struct table_view *view, const c
 static void add_names(struct buffer *out, const struct table_view *view, struct name_list names)
 {
     for (size_t i = 0; i < names.count; i++) {
-        buffer_add_string(out, i ? ", " : "(");
+        buffer_add_string(out, i ? "," : "(");
         add_name(out, view, names.items[i]);
     }
     buffer_add_string(out, names.count ? ")" : "");
@@ -97,7 +97,7 @@ static void add_names(struct buffer *out, const struct table_view *view, struct 
 static void add_reference(struct buffer *out, const struct table_view *view,
                           const struct catalog_constraint *key)
 {
-    buffer_add_string(out, " -> ");
+    buffer_add_string(out, "->");
     add_table(out, view, key->referenced_schema, key->referenced_table);
     add_names(out, view, key->referenced_columns);
 }
@@ -124,10 +124,10 @@ static void add_column_summary(struct buffer *out, const struct table_view *view
 static void add_columns(struct buffer *out, const struct table_view *view)
 {
     struct name_list key = table_primary_key(view->table);
-    buffer_add_string(out, view->first_column ? ": …, " : ": ");
+    buffer_add_string(out, view->first_column ? ": …," : ": ");
     for (size_t i = view->first_column; i < view->end_column; i++) {
         const struct catalog_column *column = &view->table->columns[i];
-        buffer_add_string(out, i > view->first_column ? ", " : "");
+        buffer_add_string(out, i > view->first_column ? "," : "");
         add_name(out, view, column->name);
         add_type(out, view->catalog->engine, column->type);
         if (name_list_has(key, column->name))
@@ -143,7 +143,7 @@ static void add_columns(struct buffer *out, const struct table_view *view)
             buffer_add_string(out, column->comment && *column->comment ? " */" : "");
         }
     }
-    buffer_add_string(out, view->end_column < view->table->column_count ? ", …" : "");
+    buffer_add_string(out, view->end_column < view->table->column_count ? ",…" : "");
 }
 
 static void add_index(struct buffer *out, const struct table_view *view,
@@ -175,7 +175,7 @@ void schema_as_text(struct buffer *out, const struct table_view *view)
     if (table->kind != TABLE_PLAIN && table->kind != TABLE_COLLECTION)
         buffer_printf(out, " (%s)", table_kind_name(table->kind));
     if (table->row_estimate > 0)
-        buffer_printf(out, " ~%lld rows", (long long)table->row_estimate);
+        buffer_printf(out, " ~%lld", (long long)table->row_estimate);
     if (view->details & DETAIL_COLUMNS)
         add_columns(out, view);
     if (view->details & DETAIL_SUMMARY)

@@ -12,34 +12,13 @@ static const char *const schema_formats[] = { "json", "text", NULL };
 static const char *const modifications[] = { "insertOne", "insertMany", "updateOne", "updateMany",
                                              "deleteOne", "deleteMany", NULL };
 
-#define TIMEOUT_ARGUMENT                                                                           \
-    {                                                                                              \
-        "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true                                           \
-    }
-#define DRY_RUN_ARGUMENT                                                                           \
-    {                                                                                              \
-        "dryRun", ARGUMENT_FLAG                                                                    \
-    }
-#define CURSOR_ARGUMENT                                                                            \
-    {                                                                                              \
-        "cursor", ARGUMENT_STRING                                                                  \
-    }
-#define SCHEMA_FORMAT_ARGUMENT                                                                     \
-    {                                                                                              \
-        "outputFormat", ARGUMENT_STRING, .choices = schema_formats                                 \
-    }
-#define UNLISTED_SCHEMA_FORMAT_ARGUMENT                                                            \
-    {                                                                                              \
-        "outputFormat", ARGUMENT_STRING, .choices = schema_formats, .is_unlisted = true            \
-    }
-
 static const struct argument query_arguments[] = {
     { "query", ARGUMENT_SQL, .required = true },
     { "params", ARGUMENT_ARRAY },
     { "outputFormat", ARGUMENT_STRING, .choices = row_formats },
     { "limit", ARGUMENT_COUNT },
-    { "count", ARGUMENT_FLAG, .description = "Also count all rows" },
-    TIMEOUT_ARGUMENT,
+    { "count", ARGUMENT_FLAG, .description = "Count all rows" },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -47,8 +26,8 @@ static const struct argument execute_arguments[] = {
     { "statement", ARGUMENT_SQL, .required = true },
     { "params", ARGUMENT_ARRAY },
     { "description", ARGUMENT_STRING, .required = true, .description = "Why" },
-    DRY_RUN_ARGUMENT,
-    TIMEOUT_ARGUMENT,
+    { "dryRun", ARGUMENT_FLAG },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -56,7 +35,7 @@ static const struct argument ddl_arguments[] = {
     { "statement", ARGUMENT_SQL, .required = true },
     { "params", ARGUMENT_ARRAY, .is_unlisted = true },
     { "dryRun", ARGUMENT_FLAG, .is_unlisted = true },
-    TIMEOUT_ARGUMENT,
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -78,28 +57,28 @@ static const struct argument schema_arguments[] = {
     { "search", ARGUMENT_STRING },
     { "includeIndexes", ARGUMENT_FLAG },
     { "includeConstraints", ARGUMENT_FLAG },
-    SCHEMA_FORMAT_ARGUMENT,
-    CURSOR_ARGUMENT,
+    { "outputFormat", ARGUMENT_STRING, .choices = schema_formats },
+    { "cursor", ARGUMENT_STRING },
     { 0 },
 };
 
 static const struct argument list_tables_arguments[] = {
     { "search", ARGUMENT_STRING, .is_unlisted = true },
-    UNLISTED_SCHEMA_FORMAT_ARGUMENT,
-    CURSOR_ARGUMENT,
+    { "outputFormat", ARGUMENT_STRING, .choices = schema_formats, .is_unlisted = true },
+    { "cursor", ARGUMENT_STRING, .is_unlisted = true },
     { 0 },
 };
 
 static const struct argument describe_arguments[] = {
     { "table", ARGUMENT_STRING, .required = true },
-    UNLISTED_SCHEMA_FORMAT_ARGUMENT,
+    { "outputFormat", ARGUMENT_STRING, .choices = schema_formats, .is_unlisted = true },
     { "cursor", ARGUMENT_STRING, .is_unlisted = true },
     { 0 },
 };
 
 static const struct argument inspect_arguments[] = {
-    SCHEMA_FORMAT_ARGUMENT,
-    CURSOR_ARGUMENT,
+    { "outputFormat", ARGUMENT_STRING, .choices = schema_formats },
+    { "cursor", ARGUMENT_STRING },
     { 0 },
 };
 
@@ -111,7 +90,7 @@ static const struct argument find_arguments[] = {
     { "limit", ARGUMENT_COUNT },
     { "skip", ARGUMENT_COUNT },
     { "countOnly", ARGUMENT_FLAG },
-    TIMEOUT_ARGUMENT,
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -119,7 +98,7 @@ static const struct argument aggregate_arguments[] = {
     { "collection", ARGUMENT_STRING, .required = true },
     { "pipeline", ARGUMENT_DOCUMENTS, .required = true },
     { "limit", ARGUMENT_COUNT, .is_unlisted = true },
-    TIMEOUT_ARGUMENT,
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -129,8 +108,8 @@ static const struct argument modify_arguments[] = {
     { "filter", ARGUMENT_OBJECT },
     { "document", ARGUMENT_DOCUMENTS },
     { "update", ARGUMENT_DOCUMENTS },
-    DRY_RUN_ARGUMENT,
-    TIMEOUT_ARGUMENT,
+    { "dryRun", ARGUMENT_FLAG },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -139,8 +118,8 @@ static const struct argument collections_arguments[] = {
     { "search", ARGUMENT_STRING },
     { "includeSampleFields", ARGUMENT_FLAG },
     { "includeIndexes", ARGUMENT_FLAG },
-    UNLISTED_SCHEMA_FORMAT_ARGUMENT,
-    CURSOR_ARGUMENT,
+    { "outputFormat", ARGUMENT_STRING, .choices = schema_formats, .is_unlisted = true },
+    { "cursor", ARGUMENT_STRING },
     { 0 },
 };
 
@@ -152,7 +131,7 @@ static const struct argument cancel_arguments[] = {
 static const struct argument list_tools_arguments[] = {
     { "format", ARGUMENT_STRING, .choices = definition_formats },
     { "promptOnly", ARGUMENT_FLAG },
-    CURSOR_ARGUMENT,
+    { "cursor", ARGUMENT_STRING },
     { 0 },
 };
 
@@ -210,20 +189,20 @@ static const struct argument read_arguments[] = {
     { "offset", ARGUMENT_COUNT },
     { "outputFormat", ARGUMENT_STRING, .choices = row_formats, .is_unlisted = true },
     { "count", ARGUMENT_FLAG, .is_unlisted = true },
-    TIMEOUT_ARGUMENT,
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
 static const struct argument count_arguments[] = {
     { "where", ARGUMENT_OBJECT },
-    TIMEOUT_ARGUMENT,
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
 static const struct argument create_arguments[] = {
     { "values", ARGUMENT_DOCUMENTS, .required = true },
-    DRY_RUN_ARGUMENT,
-    TIMEOUT_ARGUMENT,
+    { "dryRun", ARGUMENT_FLAG },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
@@ -231,15 +210,15 @@ static const struct argument create_arguments[] = {
 static const struct argument update_arguments[] = {
     { "values", ARGUMENT_OBJECT, .required = true },
     { "where", ARGUMENT_OBJECT },
-    DRY_RUN_ARGUMENT,
-    TIMEOUT_ARGUMENT,
+    { "dryRun", ARGUMENT_FLAG },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
 static const struct argument delete_arguments[] = {
     { "where", ARGUMENT_OBJECT },
-    DRY_RUN_ARGUMENT,
-    TIMEOUT_ARGUMENT,
+    { "dryRun", ARGUMENT_FLAG },
+    { "timeoutMs", ARGUMENT_COUNT, .is_unlisted = true },
     { 0 },
 };
 
