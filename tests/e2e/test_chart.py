@@ -9,7 +9,7 @@ import yaml
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from chart import CHART, EXAMPLES, helm, render, run_pod, values_for
-from harness import AGENT, BROKERS, CANARY, cli, database, merge, unique, wait_until
+from harness import AGENT, BROKERS, CANARY, cli, database, merge, shared, unique, wait_until
 
 WRITABLE_SQLITE = {"policy": {"databases": {"notes": {"engine": "sqlite", "writable": True}}}}
 SHARED_WORKSPACE = {"enabled": True, "accessMode": "ReadWriteMany", "sharedLocks": True}
@@ -155,14 +155,15 @@ def test_alerts_watch_their_own_release():
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_sluice_reads_the_examples(example, tmp_path):
-    """The files are parsed; the brokers that they name are never reached."""
+def test_sluice_reads_the_examples(example, tmp_path, vault):
+    """The files are parsed. The servers that they name give way to the tests' own."""
     objects = render({}, "--values", example)
     config = yaml.safe_load(objects["ConfigMap", "sluice"]["data"]["sluice.yaml"])
     policy = objects.get(("ConfigMap", "sluice-policy"), {"data": {"policy.yaml": "{}"}})
     (tmp_path / "policy.yaml").write_text(policy["data"]["policy.yaml"])
     (tmp_path / "sluice.yaml").write_text(yaml.safe_dump(config | {"policy": "policy.yaml"}))
-    cli("agent", "list", cwd=tmp_path, env={"SLUICE_VAULT_ADDRESS": "http://127.0.0.1:1"})
+    local = {"SLUICE_VAULT_ADDRESS": vault.address, "SLUICE_QUEUE_URL": shared("redis").url}
+    cli("agent", "list", cwd=tmp_path, env=local)
 
 
 def chart_values(deployment, **changes):

@@ -72,7 +72,7 @@ def complete(*words):
         (["audit", ""], ["search", "tail", "verify"]),
         (["db", "s"], ["set", "show"]),
         (["agent", "attach", "reporter", "shop", "--al"], ["--allow-write"]),
-        (["call", "--ag"], ["--agent"]),
+        (["call", "--ag"], ["--agent", "--agent-version"]),
         (["apply", ""], []),
     ],
 )
