@@ -2,6 +2,8 @@
  * operators pass unless they run code, write, or show the server's state. */
 #include "policy/mongo/tree.h"
 
+#define MAX_JOIN_PATH_BYTES 1024
+
 struct checker {
     struct arena *arena;
     const struct database_policy *database;
@@ -178,8 +180,10 @@ static bool check_join_option(const struct checker *checker, const struct member
         return true;
     if (key_is_one_of(key, KEYS("as", "localField", "foreignField", "connectFromField",
                                 "connectToField", "depthField")))
-        return expect(checker, value_as_string(&option->value) ? &option->value : NULL,
-                      VALUE_STRING, key.data);
+        return (value_as_string(&option->value) &&
+                option->value.text.length <= MAX_JOIN_PATH_BYTES) ||
+               error_set(checker->error, ERROR_BAD_ARGS, "%s must be a path of at most %d bytes.",
+                         key.data, MAX_JOIN_PATH_BYTES);
     error_set(checker->error, ERROR_STATEMENT_DENIED, "%.*s does not take \"%.*s\" here.",
               QUOTED(stage->key), QUOTED(key));
     return error_hint(checker->error, "Leave it out. Only this database can be joined.");

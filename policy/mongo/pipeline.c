@@ -2,9 +2,6 @@
  * later stages find them missing. Only what provably cannot see them may run before it. */
 #include "policy/mongo/planner.h"
 
-/* Stands in for a masked field where the server joins on stored documents. */
-#define ABSENT_FIELD "sluice_absent_field"
-
 static bool deny_on_masked(struct planner *planner, const struct source *source, const char *what,
                            const char *hint)
 {
@@ -65,13 +62,25 @@ static struct value copy_members(struct arena *arena, const struct value *object
     return copy;
 }
 
+/* The server joins on stored documents, so a masked field gets the name of one that is not there.
+ * The rest of the path stays, since a missing field inside an array matches differently. */
+static const char *misspell_masked_step(struct arena *arena, struct name_list masks,
+                                        const char *path)
+{
+    size_t end = strcspn(path, ".");
+    while (path[end] != '\0' && path_relation(masks, (struct text){ path, end }) != PATH_MASKED)
+        end += 1 + strcspn(path + end + 1, ".");
+    return arena_printf(arena, "%.*s_sluice_absent%s", (int)end, path, path + end);
+}
+
 static bool hide_join_field(struct planner *planner, const struct source *foreign,
                             struct value *body, const char *option)
 {
     const char *path = value_as_string(value_get(body, option));
     enum path_relation relation = path ? path_relation(foreign->masks, text_of(path)) : PATH_APART;
     if (relation == PATH_MASKED)
-        value_set(planner->arena, body, option, value_string(ABSENT_FIELD));
+        value_set(planner->arena, body, option,
+                  value_string(misspell_masked_step(planner->arena, foreign->masks, path)));
     return relation != PATH_HOLDS_MASK ||
            deny_on_masked(planner, foreign, option, "Join on a field inside that document.");
 }

@@ -217,6 +217,13 @@ def test_the_number_of_collections_is_bounded(s, count, code):
     assert s.error("mongodb_aggregate", args)["code"] == code
 
 
+@pytest.mark.parametrize("length", [1024, 1025])
+def test_the_path_of_a_join_is_bounded(s, length):
+    join = {"from": "typed", "localField": "_id", "foreignField": "f" * length, "as": "t"}
+    args = {"database": "shop", "collection": "notes", "pipeline": [{"$lookup": join}]}
+    assert s.call("mongodb_aggregate", args)["ok"] is (length == 1024)
+
+
 def test_the_audit_record_has_the_shape_and_no_value(s):
     where = {"label": {"$in": ["private", 7]}, "at": {"$date": "2024-03-01"}}
     lookup = {"$lookup": {"from": "typed", "pipeline": [], "as": "t"}}

@@ -216,7 +216,9 @@ def check_reads(s, twins, seed, count):
             assert reply["documents"] == expected, args
             answered += 1
         elif expected is not None:
-            assert reply["code"] == "statement_denied", (args, reply)
+            # Whether an unused expression gets to fail is the optimizer's choice.
+            may_fail = any(name in str(args) for name in ("$bsonSize", "$objectToArray", "$toInt"))
+            assert reply["code"] == "statement_denied" or may_fail, (args, reply)
     assert answered > count // 2
 
 
