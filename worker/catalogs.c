@@ -24,8 +24,8 @@ static struct catalog *read_catalog(struct database *database, const struct data
         if (pool == NULL)
             return NULL;
         struct catalog *catalog = pool_load_catalog(pool, error);
-        bool tries_again = catalog == NULL && !is_retry && error->cause == CAUSE_LOGIN_REFUSED &&
-                           database_renew_login(database, policy, pool);
+        bool tries_again =
+            catalog == NULL && !is_retry && database_renew_login(database, policy, pool, error);
         pool_release(pool);
         if (!tries_again)
             return catalog;

@@ -141,16 +141,26 @@ bool database_has_pool(struct database *database)
     return has_pool;
 }
 
-bool database_renew_login(struct database *database, const struct database_policy *policy,
-                          const struct pool *refused)
+/* A user that Vault has revoked keeps its open sessions, and is denied every table there. */
+static bool is_denial(const struct error *failure)
 {
-    if (policy->login == NULL)
+    static const char *codes[] = { "42501", "42704", "1044", "1142", "13", "229" };
+    return failure->code == ERROR_QUERY_FAILED &&
+           name_list_has((struct name_list){ codes, ARRAY_LENGTH(codes) }, failure->db_code);
+}
+
+bool database_renew_login(struct database *database, const struct database_policy *policy,
+                          const struct pool *refused, const struct error *failure)
+{
+    bool is_refusal = failure->cause == CAUSE_LOGIN_REFUSED;
+    if (policy->login == NULL || !(is_refusal || is_denial(failure)))
         return false;
     uint64_t generation;
     struct pool *pool = peek_pool(database, &generation);
     if (pool == refused) {
         struct error error;
-        logins_report_refused(database->service->logins, policy->login, generation);
+        (is_refusal ? logins_report_refused : logins_report_denied)(database->service->logins,
+                                                                    policy->login, generation);
         pool_release(pool);
         pool = database_pool(database, policy, &error);
     }

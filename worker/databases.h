@@ -21,9 +21,9 @@ struct lane *database_lane(struct database *database, const struct database_poli
 struct pool *database_pool(struct database *database, const struct database_policy *policy,
                            struct error *error);
 bool database_has_pool(struct database *database);
-/* The server refused this pool's login. Whether there is another to try. */
+/* Whether this failure on `refused` lies with its login, and there is a newer one to try. */
 bool database_renew_login(struct database *database, const struct database_policy *policy,
-                          const struct pool *refused);
+                          const struct pool *refused, const struct error *failure);
 
 /* The catalog as this entry of the policy shows it; the caller releases it. One load serves all who
  * wait for it. */

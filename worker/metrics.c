@@ -268,6 +268,9 @@ static void write_policy(struct policy_keeper *policies, struct buffer *out)
         buffer_printf(out, "sluice_policy_info{version=\"%s\"} 1\n", latest->version);
     write_single(out, "sluice_policy_confirmed", "Whether the policy is known to be current.",
                  confirmed != NULL);
+    write_single(out, "sluice_policy_rejected",
+                 "Whether the source holds a policy that does not validate.",
+                 policy_keeper_is_rejecting(policies));
     policy_release(latest);
     policy_release(confirmed);
 }

@@ -55,9 +55,9 @@ bool call_renew_login(struct call *call, const struct error *error)
 {
     struct error ignored;
     struct database *database = NULL;
-    if (call->pool != NULL && error->cause == CAUSE_LOGIN_REFUSED)
+    if (call->pool != NULL)
         database = find_database(call, call->database, &ignored);
-    if (database == NULL || !database_renew_login(database, call->database, call->pool))
+    if (database == NULL || !database_renew_login(database, call->database, call->pool, error))
         return false;
     pool_release(call->pool);
     call->pool = NULL;

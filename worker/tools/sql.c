@@ -47,7 +47,7 @@ static bool check_text(struct call *call, const struct sql_request *request,
     call->skips_ledger = verdict->effect == SQL_READS;
     /* A caller that may not write at all hears that, rather than what else is wrong with its write.
      */
-    if (request->mode != GUARD_READS && verdict->effect == SQL_WRITES &&
+    if (request->mode != GUARD_READS && verdict->effect != SQL_READS &&
         !access_check(&call->caller, call->grant, NEED_WRITE, error))
         return false;
     if (!passes)
@@ -105,7 +105,8 @@ static bool run_guarded(struct call *call, const struct sql_request *request,
         .parameter_count = request->parameter_count,
         .is_query = verdict->is_query,
         .changes_schema = verdict->effect == SQL_CHANGES_SCHEMA,
-        .may_leave_state = call->database->allow_functions.count > 0,
+        .has_nested_write = verdict->has_nested_write,
+        .may_leave_state = verdict->calls_user_function,
         .check = { allows_access, verdict },
     };
     if (verdict->effect == SQL_READS)

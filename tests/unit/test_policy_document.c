@@ -1,0 +1,120 @@
+/* What the policy's reader accepts, and how it refuses the rest. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "policy/policy.h"
+
+#include <cmocka.h>
+
+#define SHOP "databases:\n  shop:\n    engine: postgres\n    login: env:SHOP\n"
+#define TEMPLATE                                                                                   \
+    SHOP "templates:\n  mine:\n    database: shop\n    statement: SELECT $1\n    parameters:\n"
+
+static struct error error;
+
+static struct policy *parse(const char *text)
+{
+    return policy_parse(text_of(text), "p.yaml", ".", &error);
+}
+
+static void defaults_are_closed_and_bounded(void **state)
+{
+    (void)state;
+    struct policy *policy = parse(SHOP "agents:\n  reporter:\n    databases:\n      shop:\n");
+    const struct database_policy *shop = policy_database(policy, "shop");
+    assert_false(shop->ai_queries || shop->adhoc_sql || shop->writable || shop->allow_drop);
+    assert_false(database_is_restricted(shop));
+    assert_int_equal(shop->max_rows, 1000);
+    assert_int_equal(shop->max_bytes, 1048576);
+    assert_int_equal(shop->timeout_ms, 30000);
+    assert_int_equal(shop->pool_size, 8);
+    assert_false(policy_agent(policy, "reporter")->grants[0].allow_write);
+    policy_release(policy);
+}
+
+static void an_empty_allowlist_allows_nothing(void **state)
+{
+    (void)state;
+    struct policy *policy = parse(SHOP "    tables: []\n");
+    assert_true(database_is_restricted(policy_database(policy, "shop")));
+    policy_release(policy);
+}
+
+static void the_version_follows_the_content_alone(void **state)
+{
+    (void)state;
+    struct policy *plain = parse(SHOP), *changed = parse(SHOP "    max_rows: 5\n");
+    struct policy *json = parse("# note\r\n{\"databases\": {\"shop\": {\"engine\": \"postgres\", "
+                                "\"login\": \"env:SHOP\"}}}");
+    assert_string_equal(plain->version, json->version);
+    assert_string_not_equal(plain->version, changed->version);
+    policy_release(plain);
+    policy_release(changed);
+    policy_release(json);
+}
+
+static void a_fault_is_named_with_its_line(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        { "format: 2\nnovelty: 1", "p.yaml:1: This policy has format 2" },
+        { "databases: [shop]", "p.yaml:1: databases must be a mapping" },
+        { "databases:\n  My_Shop: {}", "p.yaml:2: The database key \"My_Shop\"" },
+        { "databases:\n  shop: {engine: postgresql}", "Did you mean \"postgres\"?" },
+        { "databases:\n  shop: {engine: mysql}", "p.yaml:2: databases.shop.login is missing" },
+        { "databases:\n  shop: {engine: mysql, login: 'mysql://a:hunter2@h/d'}",
+          "must be a reference" },
+        { SHOP "    url: postgres://a:hunter2@h/d",
+          "p.yaml:5: databases.shop.url holds a password" },
+        { SHOP "    url: mysql://h/d", "is for mysql" },
+        { SHOP "    tables:\n", "p.yaml:5: databases.shop.tables is empty" },
+        { SHOP "    mask: [a, [b]]", "Each item of databases.shop.mask" },
+        { SHOP "    mask: [a]\n    mask: [b]", "p.yaml:6: Duplicate key \"mask\"" },
+        { SHOP "    writable: ture", "Did you mean \"true\"?" },
+        { SHOP "    max_rows: 0", "between 1 and" },
+        { SHOP "    max_bytes: 33MiB", "between 256 and 33554432" },
+        { SHOP "    users: {ada: raed}", "Did you mean \"read\"?" },
+        { SHOP "agents:\n  a:\n    databases: {shpo: {}}",
+          "p.yaml:7: agents.a.databases names the unknown database \"shpo\". Did you mean "
+          "\"shop\"?" },
+        { SHOP "agents:\n  a: {rate_limit: fast}", "such as 20/s" },
+        { TEMPLATE "      - {name: a, type: strng}", "Did you mean \"string\"?" },
+        { TEMPLATE "      - {name: a_b}\n      - {name: aB}",
+          "p.yaml:11: templates.mine.parameters: \"aB\" stands twice" },
+        { TEMPLATE "      - {name: a, enum: [x], default: y}", "not in its enum" },
+        { TEMPLATE "      - {name: a, from: user, default: y}", "takes no default" },
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        assert_null(parse(cases[i][0]));
+        assert_int_equal(error.code, ERROR_BAD_CONFIG);
+        if (strstr(error.message, cases[i][1]) == NULL || strstr(error.message, "hunter2") != NULL)
+            fail_msg("%s\ngave: %s", cases[i][0], error.message);
+    }
+}
+
+static void the_largest_policy(void **state)
+{
+    (void)state;
+    char *blank = malloc(MAX_POLICY_BYTES + 1);
+    assert_non_null(blank);
+    memset(blank, '#', MAX_POLICY_BYTES + 1);
+    struct policy *largest =
+        policy_parse((struct text){ blank, MAX_POLICY_BYTES }, "p", ".", &error);
+    assert_non_null(largest);
+    assert_null(policy_parse((struct text){ blank, MAX_POLICY_BYTES + 1 }, "p", ".", &error));
+    policy_release(largest);
+    free(blank);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(defaults_are_closed_and_bounded),
+        cmocka_unit_test(an_empty_allowlist_allows_nothing),
+        cmocka_unit_test(the_version_follows_the_content_alone),
+        cmocka_unit_test(a_fault_is_named_with_its_line),
+        cmocka_unit_test(the_largest_policy),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
