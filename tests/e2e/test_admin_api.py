@@ -19,6 +19,7 @@ from harness import (
     shared,
     side_by_side,
     unique,
+    wait_until,
 )
 
 SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
@@ -89,11 +90,11 @@ def test_every_operation_needs_the_token(world):
             validate(response.json(), operation["responses"]["default"])
 
 
-def test_it_listens_on_loopback_by_default():
-    """Read from the defaults, since a test may not take a fixed port."""
-    default = SPEC["servers"][0]["url"].removeprefix("http://")
-    assert default.startswith("127.0.0.1:")
-    assert f'SERVER(listen), "{default}"' in (ROOT / "worker/config.c").read_text()
+def test_it_listens_on_loopback_by_default(sluice):
+    admin = sluice(workers=0).spawn("admin", env={"SLUICE_ADMIN_TOKEN": TOKEN})
+    # Where the port is taken, the refusal names the address too.
+    found = wait_until(lambda: re.search(r"listens? on (\S+:\d+)", admin.log), "the address")
+    assert f"http://{found[1]}" == SPEC["servers"][0]["url"] == "http://127.0.0.1:9465"
 
 
 @side_by_side

@@ -264,7 +264,8 @@ def test_a_command_waits_for_a_file_that_was_just_emptied(world):
     text = s.policy_path.read_text()
     with s.policy_path.open("w") as file:
         command = s.spawn("agent", "set", "late")
-        command.wait_for((s.folder / "policy.yaml.lock").exists, "the lock")
+        lock = s.folder / "policy.yaml.lock"
+        command.wait_for(lambda: s.policy_path.touch() or lock.exists(), "the lock")
         file.write(text)
     assert command.wait() == 0
     assert list(yaml.safe_load(s.policy_path.read_text())["agents"]) == [AGENT, "late"]
