@@ -41,6 +41,9 @@ void connection_abandon_result(struct connection *connection, bool at_once);
  * when the call may not go on. */
 bool connection_restart_result(struct connection *connection);
 
+/* All that has reached the socket, as the kernel counts it. */
+int64_t connection_bytes_received(const struct connection *connection);
+
 /* The largest row that a run may fetch, and the error for a larger one. */
 int64_t run_max_row_bytes(const struct run *run);
 bool error_row_too_large(struct error *error);

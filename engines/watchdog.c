@@ -80,19 +80,25 @@ static void cut(struct watch *watch)
     }
 }
 
+int64_t connection_bytes_received(const struct connection *connection)
+{
+    struct tcp_info info = { 0 };
+    socklen_t length = sizeof(info);
+    if (connection->socket >= 0)
+        getsockopt(connection->socket, IPPROTO_TCP, TCP_INFO, &info, &length);
+    return (int64_t)info.tcpi_bytes_received;
+}
+
 /* How much the driver has read since its last whole row. A driver buffers a row whole, so only the
  * kernel's count can tell in time. */
 static int64_t measure_row(struct watch *watch)
 {
     struct watched_call *call = &watch->call;
-    int socket = watch->connection->socket;
-    struct tcp_info info = { 0 };
-    socklen_t length = sizeof(info);
     int unread = 0;
-    if (socket < 0 || getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 ||
-        ioctl(socket, SIOCINQ, &unread) != 0)
+    int64_t bytes_read = connection_bytes_received(watch->connection);
+    if (bytes_read == 0 || ioctl(watch->connection->socket, SIOCINQ, &unread) != 0)
         return 0;
-    int64_t bytes_read = (int64_t)info.tcpi_bytes_received - unread;
+    bytes_read -= unread;
     uint64_t rows_seen = atomic_load(&watch->connection->rows_seen);
     if (!call->is_measured || rows_seen != call->rows_seen) {
         call->is_measured = true;

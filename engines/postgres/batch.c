@@ -5,7 +5,7 @@
 
 #include "engines/postgres/session.h"
 
-#define SETUP_POLL_MS 5
+#define POLL_MS 5
 
 static void fail_as_lost(struct pg_session *session, struct error *error)
 {
@@ -34,12 +34,19 @@ void pg_send(struct pg_session *session)
         session->base.is_broken = true;
 }
 
+static bool is_past_patience(const struct pg_session *session)
+{
+    return clock_now_ns() > session->give_up_ns ||
+           (session->give_up_at_bytes != 0 &&
+            connection_bytes_received(&session->base) > session->give_up_at_bytes);
+}
+
 static PGresult *await_result(struct pg_session *session)
 {
     while (session->give_up_ns != 0 && PQisBusy(session->conn)) {
         /* Short waits, since TLS may hold bytes that poll cannot see. */
-        poll(&(struct pollfd){ PQsocket(session->conn), POLLIN, 0 }, 1, SETUP_POLL_MS);
-        if (!PQconsumeInput(session->conn) || clock_now_ns() > session->give_up_ns) {
+        poll(&(struct pollfd){ PQsocket(session->conn), POLLIN, 0 }, 1, POLL_MS);
+        if (!PQconsumeInput(session->conn) || is_past_patience(session)) {
             session->base.is_broken = true;
             return NULL;
         }

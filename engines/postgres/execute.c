@@ -146,7 +146,14 @@ static void receive_rows(struct execution *execution, struct error *error)
     execution->rows =
         (struct pg_rows){ &run->sink, reads_on ? PG_SURPLUS_COUNTED : PG_SURPLUS_ABANDONED,
                           run_max_row_bytes(run) };
-    pg_receive_rows(execution->session, &execution->rows, error);
+    if (execution->is_write || execution->session->has_failed) {
+        pg_receive_rows(execution->session, &execution->rows, error);
+        return;
+    }
+    size_t shape = pg_shape_of(execution->session, execution->statement->text);
+    execution->rows.is_taken_whole = pg_shape_is_modest(shape);
+    bool is_complete = pg_receive_rows(execution->session, &execution->rows, error);
+    pg_learn_shape(shape, &execution->rows, is_complete);
 }
 
 static bool attempt_write(struct execution *execution, struct error *error)
@@ -261,7 +268,10 @@ static bool execute(struct execution *execution, struct error *error)
         bool succeeded = attempt(execution, error);
         bool is_stale = execution->types_changed ||
                         (!succeeded && was_remembered && may_be_stale(execution, error));
-        if (!is_stale && session->missing_type_count == 0)
+        /* A result that is taken whole loses its rows to an error that comes past the cap. */
+        bool lost_rows =
+            !succeeded && execution->rows.is_taken_whole && error->code == ERROR_QUERY_FAILED;
+        if (!is_stale && !lost_rows && session->missing_type_count == 0)
             return execution->rows.is_too_large ? error_row_too_large(error) : succeeded;
 
         if (is_stale && plan != NULL)

@@ -1,4 +1,4 @@
-/* Streams a result to a sink, one row at a time, so that no result is ever held whole. */
+/* Streams a result to a sink, as a rule one row at a time. */
 #include <stdlib.h>
 
 #include "engines/postgres/session.h"
@@ -7,6 +7,8 @@
 #define SURPLUS_WORTH_READING_BYTES (INT64_C(256) << 10)
 #define ROW_OVERHEAD_BYTES 64
 #define BLOATING_ROW_BYTES (INT64_C(1) << 20)
+#define WHOLE_RESULT_BYTES (INT64_C(1) << 20)
+#define WHOLE_RESULT_NS (250 * NS_PER_MS)
 #define USUAL_COLUMNS 32
 
 struct receiver {
@@ -72,27 +74,28 @@ static void take_columns(struct receiver *receiver, const PGresult *result)
 }
 
 /* Returns the row's size. */
-static int64_t decode_row(struct receiver *receiver, const PGresult *result)
+static int64_t decode_row(struct receiver *receiver, const PGresult *result, int row)
 {
     int64_t bytes = 0;
     for (int i = 0; i < (int)receiver->column_count; i++) {
-        int length = PQgetlength(result, 0, i);
+        int length = PQgetlength(result, row, i);
         bytes += length;
-        if (length == 0 && PQgetisnull(result, 0, i))
+        if (length == 0 && PQgetisnull(result, row, i))
             receiver->values[i].kind = VALUE_NULL;
         else
-            pg_decode(receiver->session->scratch, &receiver->types[i], PQgetvalue(result, 0, i),
+            pg_decode(receiver->session->scratch, &receiver->types[i], PQgetvalue(result, row, i),
                       (size_t)length, &receiver->values[i]);
     }
     return bytes;
 }
 
-static void take_row(struct receiver *receiver, const PGresult *result)
+static void take_row(struct receiver *receiver, const PGresult *result, int row)
 {
     struct pg_rows *rows = receiver->rows;
     struct arena *scratch = receiver->session->scratch;
-    if (decode_row(receiver, result) > rows->max_row_bytes ||
-        (receiver->uses_scratch && arena_is_exhausted(scratch)))
+    int64_t bytes = decode_row(receiver, result, row);
+    rows->bytes += bytes;
+    if (bytes > rows->max_row_bytes || (receiver->uses_scratch && arena_is_exhausted(scratch)))
         rows->is_too_large = true;
     else
         rows->is_full = rows->sink->accept_row(rows->sink->context, receiver->values,
@@ -103,16 +106,19 @@ static void take_row(struct receiver *receiver, const PGresult *result)
         stop_taking_rows(receiver);
 }
 
-static void drop_row(struct receiver *receiver, const PGresult *result)
+static void drop_row(struct receiver *receiver, const PGresult *result, int row)
 {
-    if (receiver->rows->surplus == PG_SURPLUS_COUNTED || receiver->rows->overflowed)
-        return;
-    receiver->surplus_bytes += ROW_OVERHEAD_BYTES;
+    struct pg_rows *rows = receiver->rows;
+    int64_t bytes = ROW_OVERHEAD_BYTES;
     for (int i = 0; i < (int)receiver->column_count; i++)
-        receiver->surplus_bytes += PQgetlength(result, 0, i);
-    receiver->rows->overflowed = receiver->surplus_bytes > SURPLUS_WORTH_READING_BYTES;
-    if (receiver->rows->overflowed)
-        connection_abandon_result(&receiver->session->base, true);
+        bytes += PQgetlength(result, row, i);
+    rows->bytes += bytes;
+    receiver->surplus_bytes += bytes;
+    if (rows->surplus == PG_SURPLUS_COUNTED || rows->overflowed ||
+        receiver->surplus_bytes <= SURPLUS_WORTH_READING_BYTES)
+        return;
+    rows->overflowed = true;
+    connection_abandon_result(&receiver->session->base, true);
 }
 
 static void take_result(struct receiver *receiver, PGresult *result)
@@ -121,19 +127,45 @@ static void take_result(struct receiver *receiver, PGresult *result)
     ExecStatusType status = PQresultStatus(result);
     if (!receiver->has_columns && status != PGRES_COMMAND_OK)
         take_columns(receiver, result);
-    if (status != PGRES_SINGLE_TUPLE) {
+    if (status == PGRES_SINGLE_TUPLE)
+        session->is_bloated |= PQresultMemorySize(result) > BLOATING_ROW_BYTES;
+    else
         receiver->rows->reported = strtoll(PQcmdTuples(result), NULL, 10);
-        return;
-    }
     /* Only this thread writes it, so it needs no locked instruction. */
     uint64_t seen = atomic_load_explicit(&session->base.rows_seen, memory_order_relaxed);
     atomic_store_explicit(&session->base.rows_seen, seen + 1, memory_order_relaxed);
-    session->is_bloated |= PQresultMemorySize(result) > BLOATING_ROW_BYTES;
-    receiver->rows->count++;
-    if (receiver->takes_rows)
-        take_row(receiver, result);
-    else
-        drop_row(receiver, result);
+
+    int count = PQntuples(result);
+    receiver->rows->count += count;
+    for (int row = 0; row < count; row++) {
+        if (receiver->takes_rows)
+            take_row(receiver, result, row);
+        else
+            drop_row(receiver, result, row);
+    }
+}
+
+static void receive_whole(struct receiver *receiver, struct error *error)
+{
+    struct pg_session *session = receiver->session;
+    session->give_up_ns = clock_now_ns() + WHOLE_RESULT_NS;
+    session->give_up_at_bytes = connection_bytes_received(&session->base) + WHOLE_RESULT_BYTES;
+    PGresult *result = pg_take_result(session, error);
+    session->give_up_ns = session->give_up_at_bytes = 0;
+    if (result != NULL)
+        take_result(receiver, result);
+    else if (session->base.is_broken)
+        connection_abandon_result(&session->base, true);
+    PQclear(result);
+}
+
+static void receive_singly(struct receiver *receiver, struct error *error)
+{
+    struct pg_session *session = receiver->session;
+    if (!session->has_failed && !session->base.is_broken && !PQsetSingleRowMode(session->conn))
+        session->base.is_broken = true;
+    for (PGresult *result; (result = pg_next_result(session, error)) != NULL; PQclear(result))
+        take_result(receiver, result);
 }
 
 bool pg_receive_rows(struct pg_session *session, struct pg_rows *rows, struct error *error)
@@ -147,10 +179,7 @@ bool pg_receive_rows(struct pg_session *session, struct pg_rows *rows, struct er
                                  .types = types,
                                  .columns = columns,
                                  .values = values };
-    if (!session->has_failed && !session->base.is_broken && !PQsetSingleRowMode(session->conn))
-        session->base.is_broken = true;
-    for (PGresult *result; (result = pg_next_result(session, error)) != NULL; PQclear(result))
-        take_result(&receiver, result);
+    (rows->is_taken_whole ? receive_whole : receive_singly)(&receiver, error);
     free(receiver.allocated);
     return !session->has_failed;
 }

@@ -65,7 +65,9 @@ struct pg_session {
     /* The batch in progress: commands in a pipeline, up to one Sync. */
     size_t unread_commands;
     bool has_failed;
-    int64_t give_up_ns; /* while connecting, when no watchdog looks on; else 0 */
+    /* While connecting, and while taking a result whole: when to give the connection up, or 0. */
+    int64_t give_up_ns;
+    int64_t give_up_at_bytes;
 
     struct map types;
     Oid missing_types[PG_MISSING_TYPE_SLOTS];
@@ -124,8 +126,10 @@ struct pg_rows {
     const struct row_sink *sink;
     enum pg_surplus surplus;
     int64_t max_row_bytes;
+    bool is_taken_whole; /* see shapes.c */
 
     int64_t count;
+    int64_t bytes;
     int64_t reported; /* the figure in the command's tag */
     bool is_full;
     bool is_too_large;
@@ -136,6 +140,11 @@ struct pg_rows {
  * noted in missing_types, and the sink gets nothing. */
 bool pg_receive_rows(struct pg_session *session, struct pg_rows *rows, struct error *error);
 bool pg_receive_own_rows(struct pg_session *session, struct row_sink sink, struct error *error);
+
+/* shapes.c. Statements that differ only in their digits have one shape. */
+size_t pg_shape_of(const struct pg_session *session, struct text sql);
+bool pg_shape_is_modest(size_t shape);
+void pg_learn_shape(size_t shape, const struct pg_rows *rows, bool is_complete);
 
 /* types.c */
 /* NULL for a type that is then noted as missing. */
