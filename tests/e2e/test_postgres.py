@@ -227,6 +227,29 @@ def test_a_login_that_may_not_create_the_ledger_is_told_what_to_ask_for(sluice):
     assert s.wait(*s.send_jobs([job]))["result"]["affected_rows"] == 1
 
 
+def test_a_server_that_takes_fewer_connections_than_the_pool_serves_all(sluice):
+    db = database("postgres")
+    db.admin.run(f"ALTER DATABASE {db.name} CONNECTION LIMIT 2")
+    s = sluice({"db": db})
+    s.rows("SELECT 1")
+    jobs = [s.job("sql_query", {"query": "SELECT pg_sleep(0.01)"}) for _ in range(12)]
+    assert [s.wait(job_id).get("error") for job_id in s.send_jobs(jobs)] == [None] * 12
+
+
+@pytest.mark.full
+def test_jobs_do_not_queue_up_behind_a_server_that_never_answers(sluice, proxy):
+    db = database("postgres")
+    between = proxy(db.port)
+    s = sluice({"db": db.but(port=between.port).entry(pool_size=2)})
+    s.rows("SELECT 1")
+    between.stall()
+    between.drop()
+    # Five seconds for each would take over four minutes.
+    for job_id in s.send_jobs(s.job("sql_query", {"query": "SELECT 1"}) for _ in range(100)):
+        assert s.wait(job_id)["error"]["retryable"]
+    assert between.accepted < 20
+
+
 def test_a_database_that_its_administrator_made_read_only_stays_so(sluice):
     db = database("postgres", "CREATE TABLE notes (id int)")
     db.run(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
