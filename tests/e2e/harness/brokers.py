@@ -253,12 +253,15 @@ class KafkaReader:
                 messages.append(Message(record.value() or b"", fields))
         return messages
 
-    def catch_up(self):
-        messages = self.poll()
+    def end_offsets(self):
         latest = confluent_kafka.admin.OffsetSpec.latest()
         asked = {self._partition(number): latest for number in self.positions}
         answers = self.server.admin.list_offsets(asked) if asked else {}
-        ends = {place.partition: answer.result(60).offset for place, answer in answers.items()}
+        return {place.partition: answer.result(60).offset for place, answer in answers.items()}
+
+    def catch_up(self):
+        messages = self.poll()
+        ends = self.end_offsets()
 
         def at_end():
             if any(self.positions[number] < end for number, end in ends.items()):
