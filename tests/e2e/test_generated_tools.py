@@ -68,7 +68,11 @@ def test_order_limit_and_offset(s):
     assert read(offset=9) == ([], False)
     assert read("ro_orders_read", limit=100) == ([1, 2, 3], True)
     assert read("shop_open_orders_read", orderBy="id") == ([1, 4], False)
-    assert s.result("shop_orders_read", {"limit": 1, "count": True})["total_rows"] == 4
+    counted = s.call("shop_orders_read", {"limit": 1, "count": True})
+    if s.db.engine == "mongodb":
+        assert counted["error"]["code"] == "bad_args"
+    else:
+        assert counted["result"]["total_rows"] == 4
 
 
 def test_columns_choose_what_is_read(s):

@@ -88,6 +88,12 @@ static bool read_selection(struct call *call, const struct visibility *visibilit
 
 bool generated_tool(struct call *call, struct error *error)
 {
+    bool is_mongodb = call->database->engine == ENGINE_MONGODB;
+    const char *format = call_string(call, "outputFormat");
+    if (is_mongodb && (call_flag(call, "count") || (format && strcmp(format, "json") != 0))) {
+        error_set(error, ERROR_BAD_ARGS, "On MongoDB a read takes no `count` or `outputFormat`.");
+        return error_hint(error, "The collection's _count tool counts.");
+    }
     struct attempt attempt = { 0 };
     generated_name_split(call->job->tool, &attempt.name);
     if (!call_with_catalog(call, read_selection, &attempt, error)) {
@@ -96,7 +102,7 @@ bool generated_tool(struct call *call, struct error *error)
                                 error);
         return false;
     }
-    if (call->database->engine == ENGINE_MONGODB)
+    if (is_mongodb)
         return mongodb_tool_generated(call, &attempt.selection, error);
     return selection_run_sql(call, &attempt.selection, error);
 }
