@@ -193,7 +193,7 @@ def _toolbox_tools(db):
         "filterParams": key,
     }
     return {
-        "one": find | {"filterPayload": '{"_id": {{json .key}}}'},
+        "one": find | {"filterPayload": '{"_id": {{json .key}}}', "limit": 1},
         "many": find | {"filterPayload": '{"_id": {"$gte": {{json .key}}}}', "limit": 1000},
     }
 

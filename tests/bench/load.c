@@ -59,6 +59,7 @@ static struct text next_job(struct load *load)
     if (load->owed == 0 || now_ns >= load->ends_ns)
         return TEXT("");
     load->owed--;
+    load->random = load->random * UINT64_C(6364136223846793005) + 1;
     load->body.length = 0;
     for (struct text rest = text_of(load->job); rest.length > 0;) {
         size_t taken = 1 + strcspn(rest.data + 1, "{");
@@ -67,7 +68,6 @@ static struct text next_job(struct load *load)
             buffer_add_integer(&load->body, (int64_t)load->sent);
             taken = strlen("{id}");
         } else if (text_starts_with(rest, "{key}")) {
-            load->random = load->random * UINT64_C(6364136223846793005) + 1;
             buffer_add_integer(&load->body, (int64_t)(load->random >> 33) % KEYS + 1);
             taken = strlen("{key}");
         } else {
