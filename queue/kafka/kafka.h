@@ -21,6 +21,7 @@ struct membership {
     rd_kafka_queue_t *events;
     rd_kafka_queue_t *commits;
     atomic_bool has_events;
+    atomic_bool is_member; /* as far as the broker was told */
     atomic_bool is_rebalancing;
     bool is_committing;
     bool must_restart;

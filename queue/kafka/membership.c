@@ -12,7 +12,10 @@
 /* How long running jobs get to finish before their partition moves and they run twice. */
 #define HANDOVER_WAIT_MS 1000
 #define GOODBYE_POLL_MS 10
+#define UNSUBSCRIBE_WAIT_NS (10 * NS_PER_SECOND)
+#define CLOSE_WAIT_NS (3 * NS_PER_SECOND)
 #define JOIN_GROUP_API_KEY 11
+#define LEAVE_GROUP_API_KEY 13
 
 static struct membership *membership_of(struct queue *queue)
 {
@@ -220,12 +223,15 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
 /* librdkafka's threads, as are the next two. */
 static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char *broker,
                                       int32_t broker_id, int16_t api_key, int16_t api_version,
-                                      int32_t serial, size_t size, void *membership)
+                                      int32_t serial, size_t size, void *opaque)
 {
     (void)client, (void)socket, (void)broker, (void)broker_id;
     (void)api_version, (void)serial, (void)size;
+    struct membership *membership = opaque;
     if (api_key == JOIN_GROUP_API_KEY)
-        ((struct membership *)membership)->is_rebalancing = true;
+        membership->is_member = membership->is_rebalancing = true;
+    if (api_key == LEAVE_GROUP_API_KEY)
+        membership->is_member = false;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -297,6 +303,21 @@ static void restart(struct membership *membership)
     destroy_client(membership);
 }
 
+/* Closing alone tells the broker nothing during a rebalance or without partitions, and the group
+ * would then wait a session timeout for us. */
+static void unsubscribe(struct queue *queue)
+{
+    struct membership *membership = membership_of(queue);
+    int64_t until_ns = clock_now_ns() + UNSUBSCRIBE_WAIT_NS;
+    rd_kafka_unsubscribe(membership->feed.client);
+    while (membership->is_member && clock_now_ns() < until_ns) {
+        rd_kafka_message_t *event =
+            rd_kafka_consumer_poll(membership->feed.client, GOODBYE_POLL_MS);
+        if (event != NULL)
+            rd_kafka_message_destroy(event);
+    }
+}
+
 void membership_leave(struct queue *queue)
 {
     struct membership *membership = membership_of(queue);
@@ -304,9 +325,11 @@ void membership_leave(struct queue *queue)
     if (client == NULL)
         return;
     rd_kafka_queue_cb_event_enable(membership->events, NULL, NULL);
+    if (health_status(&queue->health).ready)
+        unsubscribe(queue);
     rd_kafka_queue_t *events = rd_kafka_queue_new(client);
     rd_kafka_error_t *fault = rd_kafka_consumer_close_queue(client, events);
-    int64_t until_ns = clock_now_ns() + REQUEST_TIMEOUT_MS * NS_PER_MS;
+    int64_t until_ns = clock_now_ns() + CLOSE_WAIT_NS;
     while (fault == NULL && !rd_kafka_consumer_closed(client) && clock_now_ns() < until_ns)
         rd_kafka_queue_poll_callback(events, GOODBYE_POLL_MS);
     forget_partitions(membership);

@@ -374,6 +374,8 @@ static bool publish(struct queue *queue, size_t count, struct error *error)
             publisher->destinations.count > MAX_DESTINATIONS)
             kafka_publisher_stop(publisher);
     }
+    if (!topic_need(queue, TOPIC_AUDIT, error))
+        return false;
     publisher->batches++;
     return start(queue, error) && send_wave(queue, count, PART_AUDIT, error) &&
            send_wave(queue, count, PART_DEAD, error) &&

@@ -93,6 +93,26 @@ def test_workers_join_and_leave_without_stopping_the_others(world):
 
 
 @side_by_side
+def test_a_worker_without_partitions_or_in_a_rebalance_leaves_the_group(world):
+    config = {"queue": {"reclaim_after": "10m", "partitions": 1}}
+    s = world.sluice({"db": database("sqlite")}, broker="kafka", config=config)
+    group = s.topic("workers")
+
+    def members():
+        return len(s.broker.admin.describe_consumer_groups([group])[group].result(60).members)
+
+    wait_logged(s.worker, "gains 1 partitions")
+    wait_logged(s.start_worker(), "gains 0 partitions")
+    assert s.worker.stop() == 0
+    wait_until(lambda: members() == 1, "the idle worker to leave")
+    s.start_worker()
+    wait_until(lambda: members() == 2, "a rebalance to begin")
+    assert s.worker.stop() == 0
+    wait_until(lambda: members() == 1, "the joining worker to leave")
+    assert s.rows("SELECT 1") == [[1]]
+
+
+@side_by_side
 def test_a_missing_reply_topic_blocks_no_other_job(world):
     s = world.sluice({"db": database("sqlite")}, broker="kafka")
     own = s.topic("replies.own")
