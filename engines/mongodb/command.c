@@ -86,7 +86,9 @@ static bool report_refusal(struct mongo_connection *mongo, int32_t code, const c
         return error_set(error, ERROR_TIMEOUT, "The operation ran past its time limit.");
     }
     if (code == CODE_UNAUTHORIZED && strstr(message, "requires authentication") != NULL)
-        return refuse_login(mongo, "MongoDB wants a login, or this one has been removed.", error);
+        return mongo->target->endpoint.username != NULL
+                   ? mongo_lose(mongo, "its user was dropped", error)
+                   : refuse_login(mongo, "MongoDB wants a username and a password.", error);
     /* The server's own words repeat the whole command. */
     if (code == CODE_UNAUTHORIZED)
         message = "The database's login is not authorized to do this.";
@@ -105,8 +107,11 @@ bool mongo_fail(struct mongo_connection *mongo, const bson_t *reply, const bson_
             error->retryable = mongoc_error_has_label(reply, "TransientTransactionError");
         return false;
     }
-    if (cause->domain == MONGOC_ERROR_SCRAM ||
-        (cause->domain == MONGOC_ERROR_CLIENT && cause->code == MONGOC_ERROR_CLIENT_AUTHENTICATE))
+    /* The driver also calls it a failed login when the connection drops during one. */
+    bool is_login =
+        cause->domain == MONGOC_ERROR_SCRAM ||
+        (cause->domain == MONGOC_ERROR_CLIENT && cause->code == MONGOC_ERROR_CLIENT_AUTHENTICATE);
+    if (is_login && !mongo_stream_has_failed(mongo->link.stream))
         return refuse_login(mongo, "MongoDB refused the login.", error);
     return mongo_lose(mongo, "the server closed it or stopped answering", error);
 }

@@ -19,6 +19,7 @@ struct mongo_stream {
     int socket;
     SSL *tls;
     bool is_lent;
+    bool has_failed;
     struct connection *connection; /* NULL while connecting */
     size_t allowance;
     /* The driver reads a message's length and then its body: one system call serves both. */
@@ -64,6 +65,13 @@ static bool read_fully(struct mongo_stream *stream, char *into, size_t size)
     return true;
 }
 
+static ssize_t fail(struct mongo_stream *stream)
+{
+    stream->has_failed = true;
+    errno = ECONNRESET; /* on EAGAIN the driver would ask again */
+    return -1;
+}
+
 static ssize_t stream_readv(mongoc_stream_t *base, mongoc_iovec_t *parts, size_t count,
                             size_t least, int32_t timeout_ms)
 {
@@ -72,8 +80,7 @@ static ssize_t stream_readv(mongoc_stream_t *base, mongoc_iovec_t *parts, size_t
     size_t total = 0;
     for (size_t i = 0; i < count; total += parts[i++].iov_len) {
         if (!read_fully((struct mongo_stream *)base, parts[i].iov_base, parts[i].iov_len)) {
-            errno = ECONNRESET; /* on EAGAIN the driver would ask again */
-            return -1;
+            return fail((struct mongo_stream *)base);
         }
     }
     return (ssize_t)total;
@@ -115,8 +122,7 @@ static ssize_t stream_writev(mongoc_stream_t *base, mongoc_iovec_t *parts, size_
     }
     if (written && write_fully(stream, (struct text){ joined, length }))
         return (ssize_t)total;
-    errno = ECONNRESET;
-    return -1;
+    return fail(stream);
 }
 
 /* Always ready, since reads and writes do the waiting. */
@@ -284,6 +290,11 @@ void mongo_stream_close(struct mongo_stream *stream)
     if (stream->socket >= 0)
         close(stream->socket);
     free(stream);
+}
+
+bool mongo_stream_has_failed(const struct mongo_stream *stream)
+{
+    return stream->has_failed;
 }
 
 int mongo_stream_socket(const struct mongo_stream *stream)

@@ -16,6 +16,7 @@ struct mongo_stream *mongo_stream_open(const struct target *target, const char *
 /* Only this closes the socket, so the watchdog never holds a descriptor that has been reused. */
 void mongo_stream_close(struct mongo_stream *stream);
 
+bool mongo_stream_has_failed(const struct mongo_stream *stream);
 int mongo_stream_socket(const struct mongo_stream *stream);
 void mongo_stream_set_timeout(struct mongo_stream *stream, int64_t timeout_ms);
 /* From now on large replies wait their turn (allowance.h). The server bounds each, so none is a row

@@ -10,7 +10,8 @@ from decimal import Decimal
 import bson
 import pytest
 
-from harness import BINARY, database
+from harness import BINARY, database, wait_until
+from harness.databases import MongoDB
 
 OID = "65e1a6a0aaaaaaaaaaaaaaaa"
 
@@ -236,6 +237,12 @@ def test_the_audit_record_has_the_shape_and_no_value(s):
     )
 
 
+def test_a_malformed_query_stays_out_of_the_audit_record(s):
+    reply = s.call("db_query", {"database": "shop", "query": '{"filter": {"a": "private"'})
+    assert reply["error"]["code"] == "bad_args"
+    assert "private" not in str(s.audit_of(reply["id"]))
+
+
 def increment(key="replica"):
     return change(key, "counters", "updateOne", filter={"_id": 1}, update={"$inc": {"n": 1}})
 
@@ -291,6 +298,16 @@ def test_logins_in_admin_and_with_few_rights(sluice, shop, tmp_path):
     assert (error["code"], "refused the login" in error["message"]) == ("connection_failed", True)
 
 
+def test_a_user_made_anew_logs_in_again(sluice):
+    db = database("mongodb")
+    db.mongo.items.insert_one({})
+    s = sluice({"db": db.entry(pool_size=1)})
+    find(s, "items", "db")
+    db.admin.mongo.command("dropUser", db.user)
+    db.server.create(db.name)
+    assert find(s, "items", "db")["row_count"] == 1
+
+
 @contextlib.contextmanager
 def secondary(host, members=()):
     """A stand-in that answers every handshake as a secondary, and counts its connections."""
@@ -343,3 +360,33 @@ def test_a_read_outlives_a_primary_that_steps_down(s, replica):
         },
     )
     assert find(s, "counters", "replica", filter={"_id": 1})["row_count"] == 1
+
+
+class NewMember(MongoDB):
+    def provision(self):
+        """It gets its users from the set that it joins."""
+
+
+@pytest.mark.full
+def test_writes_are_applied_once_through_an_election(sluice, private, cleanup):
+    first = private("mongodb-rs")
+    second = cleanup.enter_context(NewMember(replica_set=True))
+    admin = first.admin.mongo.client.admin
+    config = admin.command("replSetGetConfig")["config"]
+    config["members"].append({"_id": 1, "host": f"127.0.0.1:{second.port}"})
+    admin.command("replSetReconfig", config | {"version": config["version"] + 1})
+    wait_until(lambda: len(admin.command("hello")["hosts"]) == 2, "the second member")
+    wait_until(lambda: admin.command("replSetGetStatus")["votingMembersCount"] == 2, "its vote")
+    db = first.database()
+    db.mongo.counters.insert_one({"_id": 1, "n": 0})
+    s = sluice({"db": db.entry(writable=True)})
+    jobs = [s.job(*increment("db")) for _ in range(200)]
+
+    s.wait(s.send_jobs(jobs)[0])
+    admin.command("replSetStepDown", 600)
+    for job in jobs[1:]:
+        s.wait(job["id"])
+    wait_until(lambda: s.call(*increment("db"), id="after")["ok"], "the new primary")
+    applied = sum(s.wait(each)["ok"] for each in s.send_jobs(jobs))
+    assert applied > 100
+    assert find(s, "counters", "db")["documents"] == [{"_id": 1, "n": applied + 1}]
