@@ -53,10 +53,12 @@ static bool wants_cursor(const struct execution *execution)
 {
     static const char *const aggregating[] = { "group by", "count(", "sum(", "avg(", NULL };
     static const char *const narrowing[] = { "where", "limit", "(", "group by", NULL };
+    static const char *const generating[] = { "generate_series", "recursive", NULL };
     const char *sql = execution->statement->text.data;
     if (execution->is_write || !execution->statement->is_query)
         return false;
-    if (pg_sighting_of(execution->session, execution->hash)->overflowed)
+    if (pg_sighting_of(execution->session, execution->hash)->overflowed ||
+        mentions_any(sql, generating))
         return true;
     if (execution->run->counts_all)
         return !mentions_any(sql, aggregating);

@@ -145,11 +145,11 @@ def test_a_capped_read_of_a_big_table_keeps_its_connection(db, sluice):
 @pytest.mark.parametrize(
     "surprise",
     [
-        "SELECT generate_series(1, CASE WHEN $1 THEN 2000000000 ELSE 50 END)",
-        "SELECT repeat('x', CASE WHEN $1 THEN 200000 ELSE 1 END) FROM generate_series(1, 200)",
+        "SELECT a.id FROM big a, big b LIMIT CASE WHEN NOT $1 THEN 50 END",
+        "SELECT repeat('x', CASE WHEN $1 THEN 200000 ELSE 1 END) FROM big LIMIT 200",
         "SELECT repeat('x', 9000), pg_sleep(CASE WHEN $1 AND g > 9 THEN 50 ELSE 0 END)"
-        " FROM generate_series(1, 50) g",
-        "SELECT 1 / (g - CASE WHEN $1 THEN 40 ELSE 0 END) FROM generate_series(1, 50) g",
+        " FROM (SELECT row_number() OVER () AS g FROM big LIMIT 50) t",
+        "SELECT 1 / (g - CASE WHEN $1 THEN 40 ELSE 0 END) FROM (SELECT row_number() OVER () AS g FROM big LIMIT 50) t",
     ],
     ids=["endless", "large", "slow", "failing past the cap"],
 )
@@ -157,6 +157,11 @@ def test_a_statement_whose_results_were_modest_still_stops_at_the_cap(s, surpris
     for is_surprising in [False] * 10 + [True]:
         args = {"query": surprise, "params": [is_surprising], "limit": 3, "timeoutMs": 20000}
         assert s.result("sql_query", args)["truncated"]
+
+
+def test_a_slow_endless_result_stops_at_the_cap(s):
+    query = "SELECT generate_series(1, 2000000000), pg_sleep(0.05)"
+    assert s.result("sql_query", {"query": query, "limit": 2, "timeoutMs": 10000})["truncated"]
 
 
 def test_max_affected_rows_counts_a_write_inside_a_cte(s, db):
