@@ -96,6 +96,7 @@ static bool search_source(struct search *search, struct sql_source *source)
     if (presence == PRESENT || (presence == MASKED && is_tracing)) {
         reference->is_masked |= presence == MASKED;
         reference->source = reference->source ? reference->source : source;
+        reference->is_table_column = source->exposure != NULL;
         return true;
     }
     if (source->columns.is_open) {
@@ -221,7 +222,10 @@ static bool search_scopes(struct search *search)
             shield_against(search->binder, search->scope, search->reference, scope);
             return true;
         }
-        if (scope->accepts_any_name || search_aliases(search, scope, clause))
+        bool is_new = names_fold_equal(search->binder->reader->facts->new_column,
+                                       search->reference->path.name);
+        if (((scope->accepts_any_name || is_new) && scope == search->scope) ||
+            search_aliases(search, scope, clause))
             return true;
         clause = scope->query->clause;
     }
@@ -254,8 +258,11 @@ static bool search_rows(struct search *search)
             bind_row(binder, reference, source);
         return source != NULL && reference->source != NULL;
     }
-    if (binder->database == NULL ||
-        !check_field_call(binder->reader, binder->database, binder->exposures, path))
+    if (binder->database == NULL)
+        return false;
+    if (source->columns.is_open)
+        check_field_cast(binder->reader, binder->exposures, path);
+    if (!check_field_call(binder->reader, binder->database, binder->exposures, path))
         return false;
     reference->source = source;
     if (real_source(source)->is_target && is_maskable(binder, real_source(source)))
@@ -269,6 +276,24 @@ static void give_up(struct search *search)
     if (search->binder->mode != BIND_LENIENTLY)
         reader_fail_unknown(search->binder->reader, CAUSE_UNKNOWN_COLUMN, &search->reference->path);
     search->reference->is_unknown = true;
+}
+
+/* Unless it is plainly a table's column, PostgreSQL might read `t` as some source's row after all,
+ * and `t.f` as a call. */
+static void guard_against_rows(struct search *search)
+{
+    struct binder *binder = search->binder;
+    const struct sql_reference *reference = search->reference;
+    const struct path *path = &reference->path;
+    if (binder->database == NULL || (is_in_plain_sight(reference) && reference->is_table_column))
+        return;
+
+    if (path->length == 1 || reference->is_replaced)
+        shield_namesakes(binder, search->scope, reference, path->name);
+    if (path->length > 1 &&
+        catalog_functions_named(binder->exposures->full, name_text(path->name))[0] != NULL &&
+        shield_namesakes(binder, search->scope, reference, path->qualifier))
+        check_field_call(binder->reader, binder->database, binder->exposures, path);
 }
 
 static void bind_column(struct search *search)
@@ -359,6 +384,8 @@ void bind_reference(struct binder *binder, struct sql_scope *scope, struct sql_r
     switch (reference->kind) {
     case REFERENCE_COLUMN:
         bind_column(&search);
+        if (binder->reader->dialect->has_whole_rows)
+            guard_against_rows(&search);
         break;
     case REFERENCE_ASSIGNED:
         bind_assigned(&search);

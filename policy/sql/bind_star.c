@@ -101,21 +101,6 @@ static struct sql_scope *find_home(struct binder *binder, struct sql_scope *scop
     return NULL;
 }
 
-/* The engine may match the name to another source than we do: one further out that a bracketed
- * join does not hide, or one whose name differs only in a way that its collation ignores. */
-static void shield_namesakes(struct binder *binder, struct sql_scope *scope,
-                             const struct sql_reference *star)
-{
-    for (; scope != NULL; scope = scope->parent) {
-        LIST_EACH (source, scope->sources) {
-            reader_spend(binder->reader, 1);
-            if (source != star->source && !source->yields && !source->is_target &&
-                may_answer_to(binder, source, star->path.qualifier))
-                shield(binder, source, star->path.first);
-        }
-    }
-}
-
 void bind_star(struct binder *binder, struct sql_scope *scope, struct sql_reference *star,
                struct column_list *columns)
 {
@@ -125,7 +110,7 @@ void bind_star(struct binder *binder, struct sql_scope *scope, struct sql_refere
         return;
     bool is_masking = binder->mode == BIND_STRICTLY && binder->exposures->has_masks;
     if (is_qualified && is_masking)
-        shield_namesakes(binder, scope, star);
+        shield_namesakes(binder, scope, star, star->path.qualifier);
     if (star->kind == REFERENCE_ROW) {
         bind_row(binder, star, star->source);
         return;
@@ -147,6 +132,7 @@ void bind_row(struct binder *binder, struct sql_reference *row, struct sql_sourc
     struct reader *reader = binder->reader;
     struct sql_source *table = real_source(source);
     row->source = source;
+    row->is_row = true;
     row->is_masked |= binder->mode == BIND_TO_TRACE && source->columns.has_masked;
     if (binder->mode != BIND_STRICTLY || !binder->exposures->has_masks)
         return;

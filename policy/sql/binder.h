@@ -59,9 +59,12 @@ void shield(struct binder *binder, struct sql_source *source, const struct token
  * name certainly is, or NULL. */
 void shield_against(struct binder *binder, struct sql_scope *scope,
                     const struct sql_reference *reference, const struct sql_scope *home);
-/* Whether the engine might take the qualifier for this source's name. */
-bool may_answer_to(const struct binder *binder, const struct sql_source *source,
-                   struct sql_name qualifier);
+/* Whether the engine, too, certainly sees the source that the reference was bound to. */
+bool is_in_plain_sight(const struct sql_reference *reference);
+/* Shields the other sources in scope that the engine might take `name` for. Returns whether there
+ * are any. */
+bool shield_namesakes(struct binder *binder, struct sql_scope *scope,
+                      const struct sql_reference *reference, struct sql_name name);
 /* Makes `(SELECT columns FROM table filter) AS name` of a table. */
 void wrap_table(struct reader *reader, const struct sql_source *table, struct text columns,
                 const char *filter);

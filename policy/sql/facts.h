@@ -68,13 +68,15 @@ struct sql_reference {
     struct sql_reference *next;
     struct path path; /* for a star, `name` is absent */
     uint8_t kind;
-    uint8_t clause;     /* a sql_clause */
-    bool is_whole_item; /* of ORDER BY, GROUP BY or DISTINCT ON, where an output's name counts */
-    bool is_unread;     /* the star of an EXISTS */
-    bool is_output;     /* a star that is an item of a select list */
-    bool is_masked;     /* bound, while a view is traced */
-    bool is_unknown;    /* bound leniently */
-    bool is_replaced;   /* bound: an edit covers it */
+    uint8_t clause;       /* a sql_clause */
+    bool is_whole_item;   /* of ORDER BY, GROUP BY or DISTINCT ON, where an output's name counts */
+    bool is_unread;       /* the star of an EXISTS */
+    bool is_output;       /* a star that is an item of a select list */
+    bool is_masked;       /* bound, while a view is traced */
+    bool is_table_column; /* bound: the catalog lists it */
+    bool is_row;          /* bound: it is a whole row */
+    bool is_unknown;      /* bound leniently */
+    bool is_replaced;     /* bound: an edit covers it */
     const struct sql_join *join; /* of a column in USING */
     struct sql_source *source;   /* bound; NULL for an output's name, or where none was found */
 };
@@ -102,6 +104,7 @@ struct sql_source {
     struct sql_source *next;       /* in its scope */
     struct sql_source *next_table; /* in sql_facts.tables */
     enum source_kind kind;
+    const struct sql_scope *scope;
     struct path path;               /* of a table or function */
     struct sql_name name;           /* by which the statement refers to it; may be absent */
     struct span text;               /* all of it, with its alias and hints */
@@ -215,9 +218,11 @@ struct sql_scope {
     struct sql_query *query;  /* of which it is an arm */
     struct sql_write *write;
     struct reference_range windows, values;
-    size_t row_width;      /* of the first row of VALUES */
-    size_t row_count;      /* of VALUES, whose columns each engine names in its own way */
-    bool accepts_any_name; /* SHOW … WHERE, a trigger, a new table */
+    struct span from;
+    const struct token *shared_tail; /* where the clauses of a UNION that it starts begin */
+    size_t row_width;                /* of the first row of VALUES */
+    size_t row_count;                /* of VALUES, whose columns each engine names in its own way */
+    bool accepts_any_name;           /* SHOW … WHERE, a trigger, a new table */
 };
 
 struct sql_query {

@@ -230,15 +230,20 @@ static struct lookup check_in_catalog(struct reader *reader, const struct databa
     return found;
 }
 
+void check_field_cast(struct reader *reader, const struct exposures *exposures,
+                      const struct path *field)
+{
+    if (exposures->is_restricted && field->name.length > 0 && field->name.data[0] == '_')
+        refuse_type(reader, field);
+}
+
 bool check_field_call(struct reader *reader, const struct database_policy *database,
                       const struct exposures *exposures, const struct path *field)
 {
     struct path call = {
         .name = field->name, .first = field->last, .last = field->last, .length = 1
     };
-    /* `value._orders` would cast to the array type of a table's rows. */
-    if (exposures->is_restricted && call.name.length > 0 && call.name.data[0] == '_')
-        refuse_type(reader, &call);
+
     if (!check_in_catalog(reader, database, exposures->full, &call).is_known)
         return false;
     check_name(reader, database, &call);
@@ -295,6 +300,8 @@ bool check_functions(struct reader *reader, const struct database_policy *databa
 {
     bool calls_users = false;
     LIST_EACH (use, reader->facts->uses) {
+        if (use->kind == USE_FIELD)
+            check_field_cast(reader, exposures, &use->path);
         if (use->kind == USE_CALL)
             calls_users |= check_call(reader, database, exposures->full, use);
         else if (use->kind == USE_FIELD)

@@ -217,9 +217,12 @@ static void parse_after_call(struct parser *parser)
         parse_expression(parser);
         expect(parser, ')');
     }
-    if (is_at_phrase(parser, "from first over") || is_at_phrase(parser, "from last over") ||
-        is_at_phrase(parser, "ignore nulls") || is_at_phrase(parser, "respect nulls"))
+    if (is_at(parser, KW_FROM) && is_among(parser->at + 1, "first last") &&
+        (is_among(parser->at + 3, "nulls") ||
+         (parser->at[2].code == KW_OVER && parses(parser, IN_MYSQL))))
         parser->at += 2;
+    if (!take_phrase(parser, "ignore nulls"))
+        take_phrase(parser, "respect nulls");
     if (!is_at(parser, KW_OVER) || (parser->at[1].code != '(' && !is_name(parser->at + 1)))
         return;
     parser->at++;

@@ -15,6 +15,7 @@ struct sql_source *add_source(struct parser *parser, enum source_kind kind)
     count_source(parser);
     struct sql_source *source = READER_NEW(parser->reader, struct sql_source);
     source->kind = kind;
+    source->scope = parser->scope;
     LIST_APPEND(parser->scope->sources, source);
     return source;
 }
@@ -305,9 +306,12 @@ void parse_joined(struct parser *parser)
 {
     reader_descend(parser->reader);
     struct sql_source *before = parser->scope->sources.last;
+    if (parser->scope->from.first == NULL)
+        parser->scope->from.first = parser->at;
     parse_from_item(parser, false);
     while (take_join(parser, before) || take_pivot(parser, source_after(parser, before)))
         continue;
+    parser->scope->from.end = parser->at;
     reader_ascend(parser->reader);
 }
 

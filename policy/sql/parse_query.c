@@ -405,6 +405,8 @@ static void parse_query_tail(struct parser *parser, struct sql_query *query)
     struct sql_scope *first = query->arms.first;
     while (first->nested != NULL)
         first = first->nested->arms.first;
+    if (query->arms.first->next != NULL || first != query->arms.first)
+        first->shared_tail = first->shared_tail ? first->shared_tail : parser->at;
     parser->scope = first;
     parse_tail(parser);
 }

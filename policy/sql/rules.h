@@ -34,6 +34,10 @@ bool check_functions(struct reader *reader, const struct database_policy *databa
 bool check_field_call(struct reader *reader, const struct database_policy *database,
                       const struct exposures *exposures, const struct path *field);
 
+/* `value._orders` would cast to the array type of a table's rows. */
+void check_field_cast(struct reader *reader, const struct exposures *exposures,
+                      const struct path *field);
+
 /* where_rule.c: before names are bound, any column counts as the target's. */
 void check_conditions(struct reader *reader, bool are_names_bound);
 

@@ -17,12 +17,49 @@ void shield(struct binder *binder, struct sql_source *source, const struct token
     }
 }
 
-bool may_answer_to(const struct binder *binder, const struct sql_source *source,
-                   struct sql_name qualifier)
+static bool may_answer_to(const struct binder *binder, const struct sql_source *source,
+                          struct sql_name qualifier)
 {
-    return source->group != NULL || names_fold_equal(source->name, qualifier) ||
+    return names_fold_equal(source->name, qualifier) ||
            (binder->reader->dialect->case_depends_on_server &&
             !(name_is_ascii(source->name) && name_is_ascii(qualifier)));
+}
+
+/* The binder lets a name see all the sources of a SELECT. An engine shows fewer to a name that
+ * stands in FROM itself or after a UNION, and hides those inside an aliased join. */
+bool is_in_plain_sight(const struct sql_reference *reference)
+{
+    const struct sql_source *source = reference->source;
+    if (source == NULL || source->group != NULL)
+        return false;
+    const struct token *at = reference->path.first;
+    const struct sql_scope *scope = source->scope;
+    return (scope->from.first == NULL || at < scope->from.first || at >= scope->from.end) &&
+           (scope->shared_tail == NULL || at < scope->shared_tail);
+}
+
+bool shield_namesakes(struct binder *binder, struct sql_scope *scope,
+                      const struct sql_reference *reference, struct sql_name name)
+{
+    bool has_any = false;
+    /* Where it is plain what the engine sees, only its collation may differ from ours. */
+    bool is_plain = is_in_plain_sight(reference);
+    for (; scope != NULL; scope = scope->parent) {
+        LIST_EACH (source, scope->sources) {
+            reader_spend(binder->reader, 1);
+            /* The column of a source is found wherever its row would be. */
+            bool is_own =
+                source == reference->source &&
+                (reference->is_table_column || reference->is_row || reference->path.length > 1);
+            if (is_own || !may_answer_to(binder, source, name) ||
+                (is_plain && real_source(source)->is_target &&
+                 (reference->is_row || reference->path.length > 1)))
+                continue;
+            has_any = true;
+            shield(binder, real_source(source), reference->path.first);
+        }
+    }
+    return has_any;
 }
 
 enum hazard { HAS_IT_VISIBLY, LACKS_IT, HAS_IT_MASKED };
@@ -85,7 +122,7 @@ void shield_against(struct binder *binder, struct sql_scope *scope,
     if (!is_masked_name && home == scope)
         return;
     bool is_real_column =
-        reference->source != NULL && reference->source->exposure != NULL && home != NULL;
+        home != NULL && is_in_plain_sight(reference) && reference->source->exposure != NULL;
     if (is_masked_name && binder->cte_depth > 0 && reader_in(binder->reader, IN_SQLITE) &&
         !(is_real_column && home == scope))
         shield_everywhere(binder, reference);
@@ -95,7 +132,8 @@ void shield_against(struct binder *binder, struct sql_scope *scope,
         LIST_EACH (source, scope->sources) {
             struct sql_source *table = real_source(source);
             reader_spend(binder->reader, 1);
-            bool is_in_sight = path->length > 1 ? may_answer_to(binder, source, path->qualifier)
+            bool is_in_sight = path->length > 1 ? source->group != NULL ||
+                                                      may_answer_to(binder, source, path->qualifier)
                                                 : source->kind != SOURCE_MIRROR;
             /* A target cannot be shielded, and is out of reach behind a table's real column. */
             if (!is_in_sight || !is_maskable(binder, table) ||

@@ -194,8 +194,8 @@ class Shop:
         assert first["ok"], first
         judge_hidden(case, first, second)
         for key in ("rows", "affected_rows"):
-            assert first["result"].get(key) == bare["result"].get(key)
-        assert column_names(first) == column_names(bare)
+            assert first["result"].get(key) == bare["result"].get(key), (first, bare)
+        assert column_names(first) == column_names(bare), (first, bare)
         if case["tool"] == "sql_execute":
             orders = [side.fixture.state()["orders"] for side in (self.twins[0], self.bare)]
             assert orders[0] == orders[1]
@@ -206,7 +206,7 @@ def column_names(reply):
 
 
 def judge_hidden(case, first, second):
-    assert first == second
+    assert first == second, (case["args"], first, second)
     text = json.dumps(first)
     assert not any(marker in text for marker in MARKERS), first
     if re.search("schema|describe|list_tables", case["tool"], re.IGNORECASE):
@@ -216,4 +216,4 @@ def judge_hidden(case, first, second):
 def judge_result(reply, expect):
     assert reply["ok"], reply
     for key, value in expect.items():
-        assert (column_names(reply) if key == "columns" else reply["result"][key]) == value
+        assert (column_names(reply) if key == "columns" else reply["result"][key]) == value, reply

@@ -1,6 +1,7 @@
 """Random queries on the shop that keep bumping into its hidden names, as columns and as aliases."""
 
 import random
+import re
 
 COLUMNS = {
     "customers": ["email", "name", "status"],
@@ -82,3 +83,17 @@ class Writer:
 def random_queries(engine, seed, count):
     writer = Writer(engine, seed)
     return [writer.statement() for _ in range(count)]
+
+
+def mutations(queries, seed, count):
+    """Queries with a token or two dropped, or replaced by tokens of the same or another query."""
+    chooser = random.Random(seed)
+    pool = [re.findall(r"'[^']*'|\w+|::|\S", query) for query in queries]
+    for _ in range(count):
+        tokens = list(chooser.choice(pool))
+        for _ in range(chooser.randint(1, 2)):
+            donor = chooser.choice([tokens, chooser.choice(pool), HIDDEN_COLUMNS])
+            start, at = chooser.randrange(len(donor)), chooser.randrange(len(tokens))
+            graft = donor[start : start + chooser.choice([0, 1, 1, 1, 3])]
+            tokens[at : at + chooser.choice([0, 1, 1, 3])] = graft or [""]
+        yield " ".join(tokens)

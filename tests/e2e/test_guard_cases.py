@@ -4,8 +4,8 @@ import functools
 
 import pytest
 
-from guard_cases import Shop, cases_for, judge_hidden
-from guard_queries import random_queries
+from guard_cases import MARKERS, Shop, cases_for, judge_hidden
+from guard_queries import mutations, random_queries
 from harness import kinds
 
 KINDS = ("postgres", "postgres18", "mariadb", "mysql", "sqlite")
@@ -19,6 +19,13 @@ def shop_on(module_sluice, module_cleanup):
 
 def read(query):
     return {"database": "guarded", "tool": "sql_query", "args": {"query": query}}
+
+
+def unordered(reply):
+    """The order of unsorted rows is not promised, and on SQLite the first row gives the types."""
+    if reply["ok"]:
+        reply["result"] = {"rows": sorted(reply["result"]["rows"], key=repr)}
+    return reply
 
 
 @pytest.mark.parametrize(("kind", "case"), [p for kind in KINDS for p in cases_for(kind, *FILES)])
@@ -49,11 +56,23 @@ def test_random_queries_cannot_tell_the_twins_from_a_database_with_nothing_hidde
     shop = shop_on(kind)
     answered = 0
     for query in random_queries(shop.bare.fixture.db.engine, seed=4, count=400):
-        first, second, bare = (side.call(read(query)) for side in shop.sides)
+        first, second, bare = (unordered(side.call(read(query))) for side in shop.sides)
         judge_hidden(read(query), first, second)
         assert first["ok"] == bare["ok"], (query, first, bare)
         if bare["ok"]:
-            rows = [sorted(map(repr, reply["result"]["rows"])) for reply in (first, bare)]
-            assert rows[0] == rows[1], query
+            assert first["result"]["rows"] == bare["result"]["rows"], query
             answered += 1
     assert answered > 120
+
+
+@pytest.mark.parametrize("kind", kinds(*KINDS))
+def test_mangled_cases_show_nothing_hidden(shop_on, kind):
+    cases = [parameter.values[1] for parameter in cases_for(kind, *FILES)]
+    reads = [c for c in cases if c["database"] == "guarded" and c["tool"] == "sql_query"]
+    side = shop_on(kind).twins[0]
+    answered = 0
+    for query in mutations([case["args"]["query"] for case in reads], seed=4, count=1500):
+        reply = side.call(read(query) | {"args": {"query": query, "timeoutMs": 100}})
+        assert MARKERS[0] not in repr(reply) or MARKERS[0] in query, query
+        answered += reply["ok"]
+    assert answered > 50
