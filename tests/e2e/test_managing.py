@@ -172,6 +172,8 @@ def test_keys_and_settings_are_checked(world):
     for command in (["show"], ["remove"], ["discover"], ["test"], ["set", "name=x"]):
         error = refused(s, "db", command[0], "shpo", *command[1:])
         assert (error["code"], error["hint"]) == ("not_found", 'Did you mean "shop"?')
+    for name in ("<<", "caf\udce9", "", "a" * 201):
+        refused(s, "agent", "set", name, status=2)
     refused(s, "db", "test", f"postgres://app:{CANARY}@db/x")
     s.cli("db", "add", "k" * 40, input=db.url)
     assert (

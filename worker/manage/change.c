@@ -126,7 +126,11 @@ static bool draft(struct errand *errand, const struct change *change, struct rev
     if (arena_is_exhausted(arena) || arena_is_exhausted(errand->arena))
         return error_out_of_memory(error);
     revision->after = change_parse_draft(errand, revision->text, error);
-    return revision->after != NULL;
+    return revision->after != NULL &&
+           (value_equals(&revision->after->document, &wanted) ||
+            error_set(error, ERROR_USAGE,
+                      "A name or value cannot be kept as given: it is not "
+                      "UTF-8, or it is YAML's <<."));
 }
 
 /* Goes on until it has stored the change on top of whatever others store meanwhile. */
