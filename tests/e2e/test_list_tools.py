@@ -1,6 +1,9 @@
 """list_tools, `agent tools` and `agent prompt`."""
 
+import contextlib
 import json
+import select
+import socket
 
 import pytest
 
@@ -149,6 +152,24 @@ def test_a_database_that_is_down_leaves_the_others_listed(s):
     assert {"sql_query", "notes_orders_read"} < tools(s, agent="unlucky").keys()
     [note] = s.result("list_tools", agent="unlucky")["notes"]
     assert "down could not be read (connection_failed)" in note
+
+
+def test_databases_that_do_not_answer_are_waited_for_together(sluice, cleanup):
+    """Each stays silent until all have been called, and then hangs up."""
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    listener.settimeout(60)
+    silent = database("postgres").but(port=listener.getsockname()[1])
+    s = sluice({"a": silent, "b": silent, "c": silent, "notes": shop("sqlite")})
+    job = s.send("list_tools")
+    with contextlib.ExitStack() as calls:
+        hung_up = select.poll()
+        for _ in "abc":
+            hung_up.register(calls.enter_context(listener.accept()[0]), select.POLLRDHUP)
+        assert hung_up.poll(0) == []
+        listener.close()
+    result = s.wait(job)["result"]
+    assert len(result["notes"]) == 3
+    assert "notes_orders_read" in [tool["name"] for tool in result["tools"]]
 
 
 def test_commands_print_the_same(s):

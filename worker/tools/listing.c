@@ -1,11 +1,9 @@
 #include "worker/tools/listing.h"
 
-#include "base/number.h"
 #include "worker/tools/page.h"
 #include "worker/tools/template.h"
 
 #define SCRATCH_BYTES ((size_t)64 << 20)
-#define MAX_PAGE_BYTES ((size_t)4 << 20)
 
 static void add_offer(struct listing *listing, struct offer offer)
 {
@@ -73,7 +71,7 @@ static void offer_table(struct listing *listing, const struct grant *grant, stru
     }
 }
 
-static bool wants_generated_tools(const struct grant *grant)
+bool listing_needs_catalog(const struct grant *grant)
 {
     struct generated_name parts;
     for (size_t i = 0; i < grant->tools.count; i++) {
@@ -194,7 +192,7 @@ bool listing_gather(struct listing *listing, struct error *error)
         if (!access_is_open(listing->caller, grant))
             continue;
         offer_templates(listing, grant);
-        if (listing->read_catalog != NULL && wants_generated_tools(grant))
+        if (listing->read_catalog != NULL && listing_needs_catalog(grant))
             offer_generated_tools(listing, grant);
         describe_database(listing, grant, &prompt);
     }
@@ -250,31 +248,4 @@ bool listing_write(const struct listing *listing, const char *format, size_t fir
     if (has_more)
         value_put_string(arena, result, "next_cursor", arena_printf(arena, "%zu", next));
     return !arena_is_exhausted(arena) || error_out_of_memory(error);
-}
-
-static const struct visibility *
-read_cached_catalog(void *context, const struct database_policy *database, struct error *error)
-{
-    return call_visibility(context, database, error);
-}
-
-bool list_tools_tool(struct call *call, struct error *error)
-{
-    bool prompt_only = call_flag(call, "promptOnly");
-    struct listing listing = { call->arena, call->policy, &call->caller,
-                               prompt_only ? NULL : read_cached_catalog, call };
-    if (!listing_gather(&listing, error))
-        return false;
-    if (prompt_only) {
-        value_put(call->arena, &call->result, "prompt", value_of(VALUE_STRING, listing.prompt));
-        return true;
-    }
-    struct text cursor = text_of(call_string(call, "cursor"));
-    int64_t first = 0;
-    if (cursor.length > 0 &&
-        (!number_to_int64(cursor, &first) || (uint64_t)first > listing.offer_count))
-        return page_refuse_cursor(error);
-    size_t budget = call_result_budget(call);
-    return listing_write(&listing, call_string(call, "format"), (size_t)first,
-                         budget < MAX_PAGE_BYTES ? budget : MAX_PAGE_BYTES, &call->result, error);
 }

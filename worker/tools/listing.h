@@ -23,6 +23,8 @@ struct listing {
     struct text prompt;
 };
 
+/* False when the grant is narrowed to other tools than generated ones. */
+bool listing_needs_catalog(const struct grant *grant);
 bool listing_gather(struct listing *listing, struct error *error);
 /* Fills the object *result with the definitions from `first` on that fit the budget, and the rest
  * of list_tools' result. A NULL format means MCP's. */
