@@ -40,6 +40,7 @@ class Vault(Server):
             "storage": {"file": {"path": "data"}},
             "listener": [{"tcp": plain}, {"tcp": tls}],
             "disable_mlock": True,
+            "disable_clustering": True,  # or it also takes the port after each of ours
             "api_addr": self.address,
         }
         (self.folder / "vault.json").write_text(json.dumps(settings))
