@@ -14,7 +14,8 @@ COPY --from=build /src/build/sluice_*.deb /tmp/
 RUN apt-get update \
  && apt-get install -y --no-install-recommends /tmp/sluice_*.deb \
  && rm -rf /tmp/sluice_*.deb /var/lib/apt/lists/* \
- && useradd --uid 65532 --home-dir /var/lib/sluice --shell /usr/sbin/nologin sluice \
+ && groupadd --gid 65532 sluice \
+ && useradd --uid 65532 --gid sluice --key UID_MAX=65532 --home-dir /var/lib/sluice sluice \
  && install -d -o sluice -g sluice /var/lib/sluice
 # sluice.yaml is looked for in the working folder.
 WORKDIR /etc/sluice
