@@ -16,7 +16,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 SUITES = {"debian:13-slim": "trixie"}
 STEP_ENVIRONMENT = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive"]
-HOST_MOUNTS = ["/dev", "/proc", "/etc/resolv.conf", "/etc/hosts"]
+HOST_MOUNTS = ["/dev", "/proc", "/sys", "/etc/resolv.conf", "/etc/hosts"]
 
 
 def run(*command, **options):
