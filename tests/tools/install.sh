@@ -40,6 +40,7 @@ once() {
         flock 9
         [ -e "$stamp" ] && exit
         say "installing $1"
+        rm -f "$1"/.done-*
         "${@:3}" 9>&-
         touch "$stamp"
     ) 9>"$cache/lock" >&2
@@ -93,7 +94,8 @@ install_node_packages() {
     need_packages npm=npm
     mkdir -p "$cache/node"
     cp "$tools/package.json" "$cache/node"
-    npm install --prefix "$cache/node" --ignore-scripts --no-audit --no-fund --loglevel error
+    npm install --prefix "$cache/node" --ignore-scripts --no-audit --no-fund \
+        --no-update-notifier --loglevel error
 }
 
 need_node() {
