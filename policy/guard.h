@@ -63,6 +63,9 @@ void guard_scrub_error(const struct database_policy *database, const struct visi
 /* The statement with `?` for each literal and without comments, even if it is not valid SQL. */
 void guard_normalize(struct buffer *out, enum engine_kind engine, struct text sql);
 
+/* The same, with `?` for each placeholder too. */
+void guard_shape(struct buffer *out, enum engine_kind engine, struct text sql);
+
 /* For those who write SQL: a quoted name, and the placeholder of a one-based position. */
 void sql_add_name(struct buffer *out, enum engine_kind engine, const char *name);
 void sql_add_placeholder(struct buffer *out, enum engine_kind engine, size_t position);

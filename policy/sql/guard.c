@@ -81,6 +81,25 @@ static void read_text(struct reader *reader, void *context)
     check_conditions(reader, false);
 }
 
+/* A statement that the parser cannot follow may plainly hold something refused, and that is the
+ * better thing to tell its author. */
+static void look_past_mistake(struct reader *reader, void *context)
+{
+    const struct check *check = context;
+    struct parser parser = { .reader = reader, .facts = reader->facts };
+    for (parser.at = reader->facts->text.first; !is_at(&parser, TOKEN_END); parser.at++) {
+        const struct token *at = parser.at;
+        if (reader_in(reader, IN_TSQL) && (at->traits & WORD_STATEMENT) &&
+            (at->traits & WORD_RESERVED) && !is_among(at, "bulk end fetch set"))
+            deny_statement(&parser);
+        if (at->code >= TOKEN_QUOTED_NAME && at[1].code == '(')
+            add_use(&parser, USE_CALL,
+                    &(struct path){ .name = at->name, .first = at, .last = at, .length = 1 })
+                ->arguments = at + 1;
+    }
+    check_function_names(reader, check->database);
+}
+
 bool guard_check_text(struct arena *arena, const struct database_policy *database, struct text sql,
                       enum guard_mode mode, struct verdict *verdict, struct error *error)
 {
@@ -100,6 +119,8 @@ bool guard_check_text(struct arena *arena, const struct database_policy *databas
     };
     struct check check = { .database = database, .verdict = verdict };
     bool passes = reader_run(&reader, read_text, &check);
+    if (!passes && error->code == ERROR_QUERY_FAILED && facts->text.first != NULL)
+        reader_run(&reader, look_past_mistake, &check);
     verdict->effect = facts->kind == STATEMENT_DDL ? SQL_CHANGES_SCHEMA
                       : facts->writes.first        ? SQL_WRITES
                                                    : SQL_READS;

@@ -305,6 +305,10 @@ static int scan_number(struct lexer *lexer, struct token *token)
         }
         has_exponent = skip_exponent(lexer);
     }
+    /* SQL Server would split 1EXEC into 1E and XEC, which nobody means. */
+    if (is_in(lexer, IN_TSQL) && is_letter(peek(lexer, 0)) &&
+        is_letter(lexer->sql.data[lexer->at - 1]))
+        return denial(lexer, "A word that touches a number");
     /* In T-SQL, and after MySQL's fractions, the letters start the next token. */
     if (!continues_word(lexer, peek(lexer, 0)) || is_in(lexer, IN_TSQL))
         return TOKEN_NUMBER;

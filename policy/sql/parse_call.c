@@ -94,7 +94,7 @@ static void parse_argument(struct parser *parser)
         if (parser->at->code >= TOKEN_QUOTED_NAME && parser->at[1].code == TOKEN_ASSIGN)
             parser->at += 2;
     }
-    if (is_at(parser, KW_SELECT) || (is_at(parser, KW_WITH) && !parses(parser, IN_SQLITE))) {
+    if (parses(parser, IN_POSTGRES) && (is_at(parser, KW_SELECT) || is_at(parser, KW_WITH))) {
         struct sql_query *query = parse_query(parser, parser->scope);
         LIST_APPEND(parser->scope->subqueries, query);
     } else if (!is_at(parser, KW_RETURNING) || !(parser->at->traits & WORD_RESERVED)) {

@@ -8,9 +8,7 @@ void fail_syntax(struct parser *parser)
     const struct token *at = parser->at;
     if (at->code == TOKEN_END)
         reader_fail(parser->reader, ERROR_QUERY_FAILED, at, NULL, "Syntax error at end of input.");
-    if (parses(parser, IN_TSQL) && (at->traits & WORD_STATEMENT) && (at->traits & WORD_RESERVED) &&
-        at->code != KW_END && at->code != KW_FETCH)
-        deny_statement(parser);
+
     const char *hint = NULL;
     if (at->traits & WORD_RESERVED)
         hint = "That is a reserved word: quote it if it is meant as a name.";

@@ -215,8 +215,14 @@ static void check_listed(struct reader *reader, const struct database_policy *da
     fail_denied(reader, path, nearest.best, CAUSE_OTHER);
 }
 
-static bool is_table_function(const struct sql_source *table)
+/* Rows that come from no table of the database. spt_values is SQL Server's list of numbers. */
+static bool is_row_generator(const struct reader *reader, const struct sql_source *table)
 {
+    const struct path *path = &table->path;
+    if (reader_in(reader, IN_TSQL))
+        return !table->is_target && name_is(path->name, "spt_values") &&
+               name_is(path->outer_qualifier, "master") &&
+               (path->qualifier.length == 0 || name_is(path->qualifier, "dbo"));
     return table->kind == SOURCE_FUNCTION &&
            name_is_among(table->path.name, SQLITE_TABLE_FUNCTIONS);
 }
@@ -245,7 +251,7 @@ void check_table_names(struct reader *reader, const struct database_policy *data
         const struct path *path = &table->path;
         if (is_ledger_name(path->name))
             fail_secret(reader, path);
-        if (table->cte != NULL || is_table_function(table))
+        if (table->cte != NULL || is_row_generator(reader, table))
             continue;
         if (reader_in(reader, IN_SQLITE) && name_is(path->qualifier, "temp"))
             reader_deny(reader, path->first, "A temporary object", "Use a CTE.");
@@ -337,7 +343,7 @@ void find_tables(struct reader *reader, const struct exposures *exposures)
         if (table->cte != NULL)
             continue;
         table->exposure = find_table(reader, exposures, &table->path);
-        if (table->exposure == NULL && !is_table_function(table)) {
+        if (table->exposure == NULL && !is_row_generator(reader, table)) {
             check_default_schema(reader, exposures, table);
             check_unknown_table(reader, exposures, table);
         } else if (table->exposure != NULL && table->exposure->is_hidden) {
