@@ -7,8 +7,9 @@
 
 #define LONG_PATTERN_BYTES 50000
 #define JSON_SUBTYPE 'J'
+/* Required from SQLite 3.45 on, and ignored before. */
 #ifndef SQLITE_RESULT_SUBTYPE
-#define SQLITE_RESULT_SUBTYPE 0
+#define SQLITE_RESULT_SUBTYPE 0x1000000
 #endif
 
 struct bounded_function {
