@@ -2,6 +2,7 @@
  */
 #include "worker/tools/mongodb.h"
 #include "worker/tools/selection.h"
+#include "worker/tools/trail.h"
 
 bool table_takes_action(const struct catalog_table *table, enum action action)
 {
@@ -25,14 +26,6 @@ struct name_list table_primary_key(const struct catalog_table *table)
             return table->indexes[i].columns;
     }
     return (struct name_list){ 0 };
-}
-
-void call_note_table(struct call *call, const struct catalog *catalog,
-                     const struct catalog_table *table)
-{
-    const char *label = arena_strdup(call->arena, catalog_table_label(call->arena, catalog, table));
-    if (label != NULL)
-        name_list_add(call->arena, &call->job->trail.tables, label);
 }
 
 /* The tool of the table whose stem is nearest, or NULL. */

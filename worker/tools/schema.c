@@ -6,6 +6,7 @@
 #include "worker/tools/generated.h"
 #include "worker/tools/page.h"
 #include "worker/tools/schema_forms.h"
+#include "worker/tools/trail.h"
 
 #define MAX_SEARCH_WORDS 16
 #define SCRATCH_BYTES ((size_t)64 << 20)

@@ -1,14 +1,13 @@
 /* A selection as SQL. Names come from the catalog and every value is bound. */
 #include "worker/tools/selection.h"
 #include "worker/tools/sql.h"
+#include "worker/tools/trail.h"
 
 struct writer {
     struct call *call;
     const struct selection *selection;
     enum engine_kind engine;
     struct buffer sql;
-    struct buffer shape;  /* for the audit record: the SQL with ? for each placeholder */
-    size_t shaped_length; /* how much of the SQL is in the shape */
     struct parameter *parameters;
     size_t parameter_count;
     struct error *error;
@@ -25,12 +24,6 @@ static void add_name(struct writer *writer, const char *name)
     sql_add_name(&writer->sql, writer->engine, name);
 }
 
-static void update_shape(struct writer *writer)
-{
-    if (!writer->sql.failed)
-        buffer_add(&writer->shape, text_after(buffer_text(&writer->sql), writer->shaped_length));
-}
-
 static void add_parameter(struct writer *writer, const struct value *value, enum type_class type,
                           const char *label)
 {
@@ -40,10 +33,7 @@ static void add_parameter(struct writer *writer, const struct value *value, enum
     struct parameter *parameter = ARENA_PUSH(arena, writer->parameters, writer->parameter_count);
     writer->failed = parameter ? !sql_parameter(arena, value, type, label, parameter, writer->error)
                                : !error_out_of_memory(writer->error);
-    update_shape(writer);
-    buffer_add_char(&writer->shape, '?');
     sql_add_placeholder(&writer->sql, writer->engine, writer->parameter_count);
-    writer->shaped_length = writer->sql.length;
 }
 
 static void add_value(struct writer *writer, const struct catalog_column *column,
@@ -281,15 +271,10 @@ bool selection_run_sql(struct call *call, const struct selection *selection, str
     static void (*const write_statement[ACTION_KINDS])(struct writer *) = {
         write_read, write_count, write_create, write_update, write_delete,
     };
-    struct writer writer = { call,
-                             selection,
-                             call->database->engine,
-                             .sql = { .arena = call->arena },
-                             .shape = { .arena = call->arena },
-                             .error = error };
+    struct writer writer = { call, selection, call->database->engine,
+                             .sql = { .arena = call->arena }, .error = error };
     write_statement[selection->action](&writer);
-    update_shape(&writer);
-    call->job->trail.statement = buffer_text(&writer.shape);
+    call_note_shape(call, buffer_text(&writer.sql));
     if (writer.failed)
         return false;
 

@@ -1,6 +1,7 @@
 #include "worker/tools/template.h"
 
 #include "worker/tools/sql.h"
+#include "worker/tools/trail.h"
 
 /* Arguments are read leniently, so each type takes the reader's nearest rule. */
 static enum argument_type argument_type_of(enum type_class type)
@@ -88,6 +89,7 @@ static bool bind_parameter(struct call *call, const struct template_parameter *d
 bool template_tool(struct call *call, struct error *error)
 {
     const struct template_policy *template = call->match.template;
+    call_note_shape(call, text_of(template->statement));
     struct parameter *parameters =
         arena_array(call->arena, template->parameter_count + 1, sizeof *parameters);
     if (parameters == NULL)
@@ -98,10 +100,6 @@ bool template_tool(struct call *call, struct error *error)
     }
     /* A parameter named `limit` or `dryRun` must not act as the option of that name. */
     call->args = value_object();
-    struct buffer shape = { .arena = call->arena };
-    guard_normalize(&shape, call->database->engine, text_of(template->statement));
-    call->job->trail.statement = buffer_text(&shape);
-
     struct sql_request request = { .text = text_of(template->statement),
                                    .parameters = parameters,
                                    .parameter_count = template->parameter_count,
