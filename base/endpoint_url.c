@@ -181,8 +181,10 @@ static struct text take_braced(struct arena *arena, struct text *rest)
     struct buffer out = { .arena = arena };
     for (;;) {
         buffer_add(&out, take_until(rest, "}"));
-        if (!skip(rest, "}") || !skip(rest, "}"))
+        if (!skip(rest, "}}")) {
+            skip(rest, "}");
             return buffer_text(&out);
+        }
         buffer_add_char(&out, '}');
     }
 }

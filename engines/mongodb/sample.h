@@ -8,8 +8,8 @@
 
 /* It lives in `scratch`. */
 struct sample *sample_create(struct arena *scratch);
-/* Fits struct document_visitor. */
-bool sample_add(void *sample, const bson_t *document);
+/* Fits struct document_visitor, with the sample as `context`. */
+bool sample_add(void *context, const bson_t *document);
 /* Gives the table a column for each path, in the order of first sight, children after parents. */
 void sample_fill_columns(const struct sample *sample, struct arena *arena,
                          struct catalog_table *table);

@@ -100,10 +100,11 @@ static bool has_own_hash(struct digester *digester, const struct seal *seal)
 /* A process is named HOST-UNIXMS-RANDOM. 0 for any other name. */
 static int64_t start_of(struct text worker)
 {
-    struct text part;
+    struct text part, chance;
     int64_t unix_ms = 0;
-    bool is_dated = take_field(&worker, '-', "-", &part) && take_field(&worker, '-', "-", &part) &&
-                    part.length == UNIX_MS_DIGITS && number_to_int64(part, &unix_ms);
+    bool is_dated = take_field(&worker, '-', "-", &chance) &&
+                    take_field(&worker, '-', "-", &part) && part.length == UNIX_MS_DIGITS &&
+                    number_to_int64(part, &unix_ms);
     return is_dated ? unix_ms : 0;
 }
 

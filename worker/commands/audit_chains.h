@@ -59,8 +59,8 @@ bool chains_open(struct chains *chains, struct arena *arena, struct text key);
 void chains_close(struct chains *chains);
 /* Borrows the anchors. Call it before the first entry. */
 void chains_expect(struct chains *chains, struct anchor *anchors, size_t count);
-/* Fits queue_reader_read. */
-void chains_accept(void *chains, const struct entry *entry);
+/* Fits queue_reader_read, with the chains as `context`. */
+void chains_accept(void *context, const struct entry *entry);
 /* Adds the findings that only the end can tell. */
 void chains_finish(struct chains *chains);
 
