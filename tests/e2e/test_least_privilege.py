@@ -8,7 +8,7 @@ import confluent_kafka
 import pytest
 import redis
 
-from harness import CANARY, authority, database, kinds, merge, new_folder, run
+from harness import CANARY, authority, database, kinds, merge, new_folder, run, wait_until
 from manual import operations_block
 
 SHOP = """
@@ -123,7 +123,7 @@ def check_each_role_does_its_work(s, login_of):
     assert "reporter" in s.cli("audit", "search", env=login_of("auditor")).stdout
     s.cli("audit", "verify", env=login_of("auditor"))
     s.cli("dead", "list", env=login_of("auditor"))
-    assert len(s.dead()) == 1
+    assert len(wait_until(s.dead, "the dead letter")) == 1
     assert s.worker.stop() == 0
     assert [r for r in s.worker.log_records if r["level"] == "error"] == []
 
