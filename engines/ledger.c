@@ -42,8 +42,8 @@ static enum ledger_status take_step(struct ledger *ledger, enum ledger_step step
     lease_watch(&ledger->lease, ledger_timeout_ms(ledger));
     enum ledger_status status = call_adapter(ledger, step, entry, error);
     lease_unwatch(&ledger->lease, status != LEDGER_FAILED, error);
-    if (status == LEDGER_NO_TABLE)
-        atomic_store(&pool_ledger_state(ledger->lease.pool)->exists, false);
+    if (status != LEDGER_FAILED)
+        pool_ledger_state(ledger->lease.pool)->exists = status != LEDGER_NO_TABLE;
     return status;
 }
 
@@ -63,8 +63,6 @@ enum ledger_status ledger_find(struct ledger *ledger, struct text *stored, struc
 {
     struct ledger_entry entry = { .key = ledger->key };
     enum ledger_status status = insist(ledger, STEP_FIND, &entry, error);
-    if (status == LEDGER_DONE || status == LEDGER_NO_ROW)
-        atomic_store(&pool_ledger_state(ledger->lease.pool)->exists, true);
     if (status != LEDGER_DONE)
         return status;
     if (!text_is(text_of(entry.key.digest), ledger->key.digest)) {
