@@ -13,6 +13,7 @@ import pytest
 from harness import BINARY, database, wait_until
 from harness.databases import MongoDB
 
+OP_REPLY, OP_MSG = 1, 2013
 OID = "65e1a6a0aaaaaaaaaaaaaaaa"
 
 
@@ -312,16 +313,18 @@ def test_a_user_made_anew_logs_in_again(sluice):
 def secondary(host, members=()):
     """A stand-in that answers every handshake as a secondary, and counts its connections."""
     hello = {"ok": 1, "ismaster": False, "secondary": True, "setName": "rs0", "hosts": members}
-    hello |= {"minWireVersion": 0, "maxWireVersion": 21}
+    answer = bson.encode(hello | {"minWireVersion": 0, "maxWireVersion": 21})
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
             server.visits += 1
-            if header := self.rfile.read(16):
-                length, request_id, _, _ = struct.unpack("<4i", header)
+            while header := self.rfile.read(16):
+                length, request_id, _, operation = struct.unpack("<4i", header)
                 self.rfile.read(length - 16)
-                body = struct.pack("<iqii", 0, 0, 0, 1) + bson.encode(hello)
-                self.wfile.write(struct.pack("<4i", len(body) + 16, 1, request_id, 1) + body)
+                is_message = operation == OP_MSG
+                body = (bytes(5) if is_message else struct.pack("<iqii", 0, 0, 0, 1)) + answer
+                fields = (len(body) + 16, 1, request_id, OP_MSG if is_message else OP_REPLY)
+                self.wfile.write(struct.pack("<4i", *fields) + body)
 
     with socketserver.TCPServer((host, 0), Handler) as server:
         server.visits, server.port = 0, server.server_address[1]
