@@ -21,6 +21,8 @@ struct membership {
     rd_kafka_queue_t *events;
     rd_kafka_queue_t *commits;
     atomic_bool has_events;
+    atomic_bool has_joined; /* ever, with this client */
+    bool was_assigned;
     atomic_bool is_member; /* as far as the broker was told */
     atomic_bool is_rebalancing;
     bool is_committing;

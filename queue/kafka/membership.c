@@ -168,6 +168,7 @@ static void gain(struct queue *queue, const rd_kafka_topic_partition_list_t *par
         rd_kafka_committed(client, notes, REQUEST_TIMEOUT_MS);
     pthread_mutex_lock(&membership->lock);
     membership->refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
+    membership->was_assigned = true;
     for (int i = 0; i < notes->cnt; i++) {
         const rd_kafka_topic_partition_t *given = &notes->elems[i];
         rd_kafka_queue_t *own =
@@ -229,7 +230,7 @@ static rd_kafka_resp_err_t on_request(rd_kafka_t *client, int socket, const char
     (void)api_version, (void)serial, (void)size;
     struct membership *membership = opaque;
     if (api_key == JOIN_GROUP_API_KEY)
-        membership->is_member = membership->is_rebalancing = true;
+        membership->has_joined = membership->is_member = membership->is_rebalancing = true;
     if (api_key == LEAVE_GROUP_API_KEY)
         membership->is_member = false;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -288,11 +289,18 @@ static void forget_partitions(struct membership *membership)
     membership->is_committing = false;
 }
 
-static void destroy_client(struct membership *membership)
+static void destroy_client(struct membership *membership, bool is_closed)
 {
     rd_kafka_queue_destroy(membership->events);
     rd_kafka_queue_destroy(membership->commits);
+    /* Destroying a client that could not close waits a whole session timeout for the broker, and
+     * librdkafka 2.0 aborts on one that joined and was never assigned. Those are only silenced. */
+    if (!is_closed || (membership->has_joined && !membership->was_assigned)) {
+        rd_kafka_set_log_level(membership->feed.client, 0);
+        membership->feed.client = NULL;
+    }
     feed_close(&membership->feed);
+    membership->has_joined = membership->was_assigned = false;
 }
 
 static void restart(struct membership *membership)
@@ -300,7 +308,7 @@ static void restart(struct membership *membership)
     rd_kafka_queue_cb_event_enable(membership->events, NULL, NULL);
     rd_kafka_consumer_close(membership->feed.client);
     forget_partitions(membership);
-    destroy_client(membership);
+    destroy_client(membership, true);
 }
 
 /* Closing alone tells the broker nothing during a rebalance or without partitions, and the group
@@ -333,16 +341,10 @@ void membership_leave(struct queue *queue)
     while (fault == NULL && !rd_kafka_consumer_closed(client) && clock_now_ns() < until_ns)
         rd_kafka_queue_poll_callback(events, GOODBYE_POLL_MS);
     forget_partitions(membership);
-    if (fault == NULL && !rd_kafka_consumer_closed(client)) {
-        /* The broker is down, and destroying the client would wait a whole session timeout for it.
-         * The process is ending, so the client is only silenced. */
-        rd_kafka_set_log_level(client, 0);
-        membership->feed.client = NULL;
-    }
+    rd_kafka_queue_destroy(events);
+    destroy_client(membership, fault != NULL || rd_kafka_consumer_closed(client));
     if (fault != NULL)
         rd_kafka_error_destroy(fault);
-    rd_kafka_queue_destroy(events);
-    destroy_client(membership);
 }
 
 static void note_fault(struct membership *membership, const rd_kafka_message_t *event)
