@@ -56,7 +56,8 @@ bool guard_check_names(struct arena *arena, const struct database_policy *databa
  * `column` and `inside` (a view, trigger or CTE) may be NULL. */
 bool guard_allows_access(const struct verdict *verdict, const char *table, const char *column,
                          const char *inside);
-/* Takes what a restricted database hides out of an engine's error. */
+/* Takes what a restricted database hides out of an engine's error, and makes its position fit the
+ * text that the caller sent. */
 void guard_scrub_error(const struct database_policy *database, const struct visibility *visibility,
                        const struct verdict *verdict, struct error *error);
 

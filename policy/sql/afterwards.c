@@ -1,7 +1,6 @@
 /* What the guard does once a statement is with the engine: it answers SQLite's authorizer, and
  * takes hidden things out of errors. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "policy/sql/rules.h"
 
@@ -36,22 +35,40 @@ bool guard_allows_access(const struct verdict *verdict, const char *table, const
     return !exposure->is_hidden && is_column_visible(exposure, column);
 }
 
-/* The errors that name keys and constraints, or quote a row's values. */
-static bool is_about_constraint(enum engine_kind engine, const char *code)
+/* The errors that name keys and constraints or quote a row's values, and what to say instead. */
+static const struct {
+    const char *codes[ENGINE_KIND_COUNT];
+    const char *message;
+} telling_errors[] = {
+    { { [ENGINE_POSTGRES] = "23505 23p01",
+        [ENGINE_MYSQL] = "1022 1062 1169 1557 1586 1761 1762 1859",
+        [ENGINE_SQLITE] = "1555 2067 2579",
+        [ENGINE_SQLSERVER] = "2601 2627" },
+      "The statement would repeat a value that must be unique." },
+    { { [ENGINE_POSTGRES] = "23001 23503", [ENGINE_MYSQL] = "1216 1217 1451 1452" },
+      "The statement would break a foreign key." },
+    { { [ENGINE_POSTGRES] = "23502",
+        [ENGINE_MYSQL] = "1048 1364 1423",
+        [ENGINE_SQLITE] = "1299",
+        [ENGINE_SQLSERVER] = "515" },
+      "The statement would leave a required value out." },
+    { { [ENGINE_POSTGRES] = "42501", [ENGINE_MYSQL] = "1142 1143 1356", [ENGINE_SQLSERVER] = "229 230" },
+      "The login lacks a privilege that the statement needs." },
+    { { [ENGINE_POSTGRES] = "23* 44000 54000",
+        [ENGINE_MYSQL] = "1264 1265 1292 1366 1406 1526 3819 4025",
+        [ENGINE_SQLITE] = "19 275 3091",
+        [ENGINE_SQLSERVER] = "547 2628" },
+      "The statement would break a constraint." },
+};
+
+static const char *plain_message(enum engine_kind engine, const char *code)
 {
-    struct sql_name name = name_of(text_of(code));
-    switch (engine) {
-    case ENGINE_POSTGRES:
-        return name_is_among(name, "23* 42501 428c9 44000 54000");
-    case ENGINE_MYSQL:
-        return name_is_among(name, "1022 1048 1062 1142 1143 1169 1216 1217 1264 1265 1292 1356 "
-                                   "1364 1366 1406 1423 1451 1452 1526 1557 1586 1761 1762 1859 "
-                                   "3819 4025");
-    case ENGINE_SQLITE:
-        return (strtol(code, NULL, 10) & 0xff) == 19;
-    default:
-        return name_is_among(name, "229 230 515 547 2601 2627 2628");
+    for (size_t i = 0; i < ARRAY_LENGTH(telling_errors); i++) {
+        const char *codes = telling_errors[i].codes[engine];
+        if (codes != NULL && name_is_among(name_of(text_of(code)), codes))
+            return telling_errors[i].message;
     }
+    return NULL;
 }
 
 static bool is_hidden_name(const struct exposures *exposures, const char *start, size_t length)
@@ -89,20 +106,38 @@ static bool may_quote_masked_value(const struct sql_facts *facts, enum engine_ki
     return reads_masked_view && name_is_among(name_of(text_of(code)), codes);
 }
 
+/* From a position in the text that ran to one in the text that was sent. */
+static int original_position(const struct sql_facts *facts, size_t position)
+{
+    size_t ran = 0, sent = 0;
+    uint32_t at = 0;
+    for (size_t i = 0; i < facts->edit_count; i++) {
+        const struct sql_edit *edit = &facts->edits[i];
+        size_t kept = count_characters((struct text){ facts->sql.data + at, edit->start - at });
+        if (position <= ran + kept)
+            break;
+        ran += kept + count_characters(edit->text);
+        if (position <= ran)
+            return (int)(sent + kept + 1);
+        sent += count_characters((struct text){ facts->sql.data + at, edit->end - at });
+        at = edit->end;
+    }
+    return (int)(sent + position - ran);
+}
+
 void guard_scrub_error(const struct database_policy *database, const struct visibility *visibility,
                        const struct verdict *verdict, struct error *error)
 {
+    if (error->position > 0)
+        error->position = original_position(verdict->facts, (size_t)error->position);
     if (error->code != ERROR_QUERY_FAILED || error->db_code[0] == '\0' ||
-        !database_is_restricted(database) || visibility->sql == NULL)
+        !database_is_restricted(database))
         return;
     error->hint[0] = '\0';
-    const char *message = NULL;
-    if (is_about_constraint(database->engine, error->db_code) &&
-        names_hidden(visibility->sql, error->message))
-        message = "The statement breaks a constraint or lacks a privilege.";
-    else if (may_quote_masked_value(verdict->facts, database->engine, error->db_code))
+    const char *message = plain_message(database->engine, error->db_code);
+    if (may_quote_masked_value(verdict->facts, database->engine, error->db_code))
         message = "A value could not be converted to the type that the statement needs.";
-    if (message == NULL)
+    else if (message == NULL || !names_hidden(visibility->sql, error->message))
         return;
     snprintf(error->message, sizeof(error->message), "%s", message);
     error_blame(error, CAUSE_OTHER, TEXT(""));

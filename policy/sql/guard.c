@@ -69,23 +69,44 @@ static void list_tables(struct reader *reader, struct verdict *verdict)
     verdict->tables = labels;
 }
 
-static void read_text(struct reader *reader, void *context)
+static void refuse_write_through_read(struct reader *reader)
+{
+    const struct sql_write *write = reader->facts->writes.first;
+    if (write != NULL && reader->facts->mode == GUARD_READS)
+        reader_fail(reader, ERROR_READ_ONLY, write->verb,
+                    "Send a write through sql_execute, where the agent is allowed to write.",
+                    "%s changes data, and this tool only reads.",
+                    write->replace == write->verb ? "REPLACE" : write->verb_name);
+}
+
+static void parse(struct reader *reader, void *context)
+{
+    (void)context;
+    parse_statement(reader);
+}
+
+static void apply_text_rules(struct reader *reader, void *context)
 {
     const struct check *check = context;
-    parse_statement(reader);
     resolve_ctes(reader);
     list_tables(reader, check->verdict);
+    refuse_write_through_read(reader);
     check_statement(reader, check->database);
     check_function_names(reader, check->database);
     check_table_names(reader, check->database);
     check_conditions(reader, false);
 }
 
-/* A statement that the parser cannot follow may plainly hold something refused, and that is the
- * better thing to tell its author. */
-static void look_past_mistake(struct reader *reader, void *context)
+/* The audit record still wants the tables read so far. And a statement that the parser cannot
+ * follow may plainly hold something refused, which is the better thing to tell its author. */
+static void look_past_failure(struct reader *reader, void *context)
 {
     const struct check *check = context;
+    resolve_ctes(reader);
+    list_tables(reader, check->verdict);
+    refuse_write_through_read(reader);
+    if (reader->error->code != ERROR_QUERY_FAILED)
+        return;
     struct parser parser = { .reader = reader, .facts = reader->facts };
     for (parser.at = reader->facts->text.first; !is_at(&parser, TOKEN_END); parser.at++) {
         const struct token *at = parser.at;
@@ -118,9 +139,11 @@ bool guard_check_text(struct arena *arena, const struct database_policy *databas
         .arena = arena, .engine = database->engine, .facts = facts, .error = error
     };
     struct check check = { .database = database, .verdict = verdict };
-    bool passes = reader_run(&reader, read_text, &check);
-    if (!passes && error->code == ERROR_QUERY_FAILED && facts->text.first != NULL)
-        reader_run(&reader, look_past_mistake, &check);
+    bool passes = reader_run(&reader, parse, NULL);
+    if (passes)
+        passes = reader_run(&reader, apply_text_rules, &check);
+    else if (facts->text.first != NULL && error->code != ERROR_LIMIT_EXCEEDED)
+        reader_run(&reader, look_past_failure, &check);
     verdict->effect = facts->kind == STATEMENT_DDL ? SQL_CHANGES_SCHEMA
                       : facts->writes.first        ? SQL_WRITES
                                                    : SQL_READS;

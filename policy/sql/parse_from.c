@@ -144,6 +144,14 @@ struct sql_source *add_group(struct parser *parser, struct sql_source *first_mem
     return group;
 }
 
+void mark_bracketed(struct parser *parser, struct sql_source *first)
+{
+    for (struct sql_source *member = first; member != NULL; member = member->next) {
+        reader_spend(parser->reader, 1);
+        member->is_bracketed = true;
+    }
+}
+
 static void parse_bracketed_join(struct parser *parser)
 {
     struct sql_source *before = parser->scope->sources.last;
@@ -151,8 +159,8 @@ static void parse_bracketed_join(struct parser *parser)
     parse_from_list(parser);
     expect(parser, ')');
     struct sql_source *first = source_after(parser, before);
-    for (struct sql_source *member = first; member != NULL; member = member->next)
-        member->is_bracketed = parses(parser, IN_SQLITE);
+    if (parses(parser, IN_SQLITE))
+ mark_bracketed(parser, first);
     if (first != NULL && (is_at(parser, KW_AS) || is_at_bare_alias(parser) ||
                           (is_at(parser, TOKEN_STRING) && parses(parser, IN_SQLITE))))
         parse_source_alias(parser, add_group(parser, first), true);

@@ -119,9 +119,9 @@ static void take_output(struct parser *parser)
 static void parse_modifiers(struct parser *parser, struct sql_write *write)
 {
     while (parses(parser, IN_MYSQL) &&
-           take_among(parser, "low_priority high_priority quick ignore"))
+           (take_among(parser, "low_priority high_priority ignore") || (write->kind == WRITE_DELETE && take_phrase(parser, "quick"))))
         continue;
-    if (parses(parser, IN_MYSQL) && is_among(parser->at, "delayed history"))
+    if (parses(parser, IN_MYSQL) && is_at_phrase(parser, write->kind == WRITE_DELETE ? "history from" : "delayed"))
         deny(parser, "DELAYED or HISTORY in a write", "Leave it out.");
     if (parses(parser, IN_SQLITE) && take(parser, KW_OR)) {
         if (is_at(parser, KW_REPLACE))
@@ -379,6 +379,9 @@ static void parse_change(struct parser *parser, struct sql_write *write)
         }
         if (take(parser, is_delete ? KW_USING : KW_FROM))
             parse_from_list(parser);
+        /* SQLite puts brackets around a FROM of several tables. */
+        if (parses(parser, IN_SQLITE) && parser->scope->joins.first != NULL)
+            mark_bracketed(parser, target->next);
     }
     parse_filter(parser, write);
 }
@@ -448,11 +451,7 @@ void parse_write(struct parser *parser)
     write->scope = parser->scope;
     parser->scope->write = write;
     LIST_APPEND(parser->facts->writes, write);
-    if (parser->facts->mode == GUARD_READS)
-        reader_fail(parser->reader, ERROR_READ_ONLY, write->verb,
-                    "Send a write through sql_execute, where the agent is allowed to write.",
-                    "%s changes data, and this tool only reads.",
-                    write->replace ? "REPLACE" : write->verb_name);
+    
     add_verb(parser, write->verb_name);
     parse_modifiers(parser, write);
     if (write->kind == WRITE_INSERT)

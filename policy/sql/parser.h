@@ -159,6 +159,7 @@ struct sql_source *add_source(struct parser *parser, enum source_kind kind);
 size_t count_source(struct parser *parser);
 void list_as_table(struct parser *parser, struct sql_source *source);
 struct sql_source *add_group(struct parser *parser, struct sql_source *first_member);
+void mark_bracketed(struct parser *parser, struct sql_source *first);
 /* A table's name alone. */
 struct sql_source *parse_table_name(struct parser *parser);
 struct sql_source *add_table(struct parser *parser, const struct path *path);

@@ -22,14 +22,18 @@ bool reader_run(struct reader *reader, void (*work)(struct reader *, void *), vo
     return !arena_is_exhausted(reader->arena) || error_out_of_memory(reader->error);
 }
 
+size_t count_characters(struct text text)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++)
+        count += (text.data[i] & 0xc0) != 0x80;
+    return count;
+}
+
 void reader_stop(struct reader *reader, const struct token *at)
 {
-    if (at != NULL) {
-        int position = 1;
-        for (size_t i = 0; i < at->start; i++)
-            position += (reader->facts->sql.data[i] & 0xc0) != 0x80;
-        reader->error->position = position;
-    }
+    if (at != NULL)
+        reader->error->position = 1 + (int)count_characters((struct text){ reader->facts->sql.data, at->start });
     longjmp(reader->failure, 1);
 }
 

@@ -114,11 +114,9 @@ void write_statement(struct reader *reader, struct verdict *verdict)
         buffer_add_char(&text, ' ');
         lead = text_after(lead, 3);
     }
-    for (size_t i = 0; has_semicolon && i < lead.length; i++) {
-        if ((lead.data[i] & 0xc0) != 0x80)
-            buffer_add_char(&text, ' ');
-    }
-    if (!has_semicolon)
+    if (has_semicolon)
+        buffer_printf(&text, "%*s", (int)count_characters(lead), "");
+    else
         buffer_add(&text, lead);
     add_edited(reader, &text, facts->text);
     const struct sql_write *write = facts->writes.first;

@@ -224,8 +224,12 @@ static void finish_token(struct tokenizer *tokenizer, struct token *token)
     case TOKEN_INVALID:
         if (tokenizer->lexer.fault_is_denial)
             reader_deny(reader, token, tokenizer->lexer.fault, "Take it out.");
-        reader_fail(reader, ERROR_QUERY_FAILED, token, NULL, "Syntax error: %s.",
-                    tokenizer->lexer.fault);
+        /* The parser reports it, unless it finds something to refuse first. */
+        if (reader->facts->fault == NULL) {
+            reader->facts->fault = tokenizer->lexer.fault;
+            reader->facts->fault_index = tokenizer->count;
+        }
+        break;
     default:
         break;
     }
@@ -246,7 +250,7 @@ static void make_room(struct tokenizer *tokenizer)
     struct sql_facts *facts = reader->facts;
     size_t bytes_left = facts->sql.length - tokenizer->lexer.at;
     /* A token takes a byte at least, and mostly four; a long string is one token. */
-    size_t more = tokenizer->capacity ? tokenizer->capacity : bytes_left / 4 % 1024 + 8;
+    size_t more = tokenizer->capacity ? tokenizer->capacity : bytes_left < 4096 ? bytes_left / 4 + 8 : 1024;
     size_t capacity = tokenizer->capacity + (more < bytes_left ? more : bytes_left) + LOOKAHEAD + 1;
     size_t size = sizeof(struct token);
     facts->tokens = reader_need(reader, arena_resize(reader->arena, facts->tokens,

@@ -89,7 +89,7 @@ static void hide_object(struct copier *copier, const char *name)
 
 static bool is_index_hidden(const struct exposure *exposure, const struct catalog_index *index)
 {
-    bool is_hidden = exposure->is_hidden || has_masked_column(exposure, index->columns) ||
+    bool is_hidden = has_masked_column(exposure, index->columns) ||
                      mentions_masked(exposure, index->predicate);
     for (size_t i = 0; i < index->expressions.count; i++)
         is_hidden |= mentions_masked(exposure, index->expressions.items[i]);
@@ -107,7 +107,7 @@ static bool is_constraint_hidden(const struct copier *copier,
                                  const struct catalog_constraint *constraint)
 {
     const struct exposure *exposure = copier->exposure;
-    if (exposure->is_hidden || has_masked_column(exposure, constraint->columns) ||
+    if (has_masked_column(exposure, constraint->columns) ||
         mentions_masked(exposure, constraint->expression))
         return true;
     if (constraint->kind != CONSTRAINT_FOREIGN)
@@ -164,8 +164,6 @@ static void copy_table(struct copier *copier, struct catalog *visible)
                                   .row_estimate = table->row_estimate,
                                   .cannot_roll_back = table->cannot_roll_back };
     copy_keys(copier, &copy);
-    if (exposure->is_hidden)
-        return;
     copy_columns(copier, &copy);
     copy_parents(copier, &copy);
     struct catalog_table *slot = ARENA_PUSH(copier->arena, visible->tables, visible->table_count);
@@ -180,7 +178,8 @@ bool build_visible_catalog(struct exposures *exposures, struct catalog *visible,
     struct copier copier = { .exposures = exposures, .arena = visible->arena };
     for (size_t i = 0; i < full->table_count; i++) {
         copier.exposure = &exposures->tables[i];
-        copy_table(&copier, visible);
+        if (!copier.exposure->is_hidden)
+ copy_table(&copier, visible);
     }
     if (!catalog_seal(visible, error))
         return false;

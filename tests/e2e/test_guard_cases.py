@@ -76,3 +76,9 @@ def test_mangled_cases_show_nothing_hidden(shop_on, kind):
         assert MARKERS[0] not in repr(reply) or MARKERS[0] in query, query
         answered += reply["ok"]
     assert answered > 50
+
+
+def test_an_engine_error_points_into_the_text_that_was_sent(shop_on):
+    query = "SELECT 'größe', c.*, to_json(c), lower(id) FROM customers c"
+    error = shop_on("postgres").twins[0].call(read(query))["error"]
+    assert (error["db_code"], error["position"]) == ("42883", query.index("lower") + 1)
