@@ -78,7 +78,9 @@ def issue_logins(vault, db):
     """Vault's database secrets engine, with the role `reader`."""
     vault.api("POST", "sys/mounts/database", {"type": "database"})
     connection = {"connection_url": db.admin.url, "allowed_roles": ["reader"]}
-    vault.api("POST", "database/config/db", connection | {"plugin_name": "postgresql-database-plugin"})
+    vault.api(
+        "POST", "database/config/db", connection | {"plugin_name": "postgresql-database-plugin"}
+    )
     create = """CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' IN ROLE pg_read_all_data"""
     vault.api("POST", "database/roles/reader", {"db_name": "db", "creation_statements": [create]})
 
@@ -176,7 +178,9 @@ def test_kafka_acls(private, sluice):
     grant_kafka_acls(broker)
     address = f"{broker.host}:{broker.ports['MTLS']}"
     queue = {"url": f"kafka://{address}", "prefix": None, "ca_file": authority().cert}
-    s = sluice({"shop": database("sqlite", SHOP)}, broker=broker, config={"queue": queue}, workers=0)
+    s = sluice(
+        {"shop": database("sqlite", SHOP)}, broker=broker, config={"queue": queue}, workers=0
+    )
 
     def login_of(role):
         identity = authority().issue(f"sluice-{role}")

@@ -67,7 +67,9 @@ def test_metrics_count_what_happened(shop):
 
 
 def test_metrics_pass_promtool(shop):
-    assert run([program("promtool"), "check", "metrics"], input=shop.worker.get("/metrics").text) == ""
+    assert (
+        run([program("promtool"), "check", "metrics"], input=shop.worker.get("/metrics").text) == ""
+    )
 
 
 def test_a_job_cannot_make_a_label_value(sluice):
