@@ -31,8 +31,7 @@ struct verdict {
     struct name_list tables;
 
     /* From guard_check_names: */
-    struct text text;  /* to run: NUL-terminated, masks applied, no final semicolon but MERGE's */
-    bool is_rewritten; /* so the engine's error positions do not fit the caller's text */
+    struct text text; /* to run: NUL-terminated, masks applied, no final semicolon but MERGE's */
     bool calls_user_function;
     bool cannot_roll_back; /* it writes to such a table */
     /* For such a write: a query that counts the rows it would touch, or empty where there is none.

@@ -300,8 +300,8 @@ struct sql_facts {
     enum guard_mode mode;
     struct token *tokens; /* ends with several TOKEN_END */
     struct span text;     /* the statement, without semicolons around it */
-    const char *fault; /* of the first TOKEN_INVALID */
- size_t fault_index;
+    const char *fault;    /* of the first TOKEN_INVALID */
+    size_t fault_index;
     size_t parameter_count;
     enum statement_kind kind;
     struct sql_query *root;

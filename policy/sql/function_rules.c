@@ -24,25 +24,30 @@ static const struct call_rule {
       "pg_timezone_* pg_trigger_depth pg_typeof pg_wal_lsn_diff" },
     { IN_POSTGRES, REFUSED, FILES,
       "lo_close lo_creat* lo_export lo_from_bytea lo_get lo_import lo_lseek* lo_open lo_put "
-      "lo_tell* lo_truncate* lo_unlink loread lowrite pg_read_* pg_ls_* pg_stat_file pg_file_* pg_logdir_ls "
+      "lo_tell* lo_truncate* lo_unlink loread lowrite pg_read_* pg_ls_* pg_stat_file pg_file_* "
+      "pg_logdir_ls "
       "pg_current_logfile get_raw_page bt_page_* bt_multi_page_stats autoprewarm_*" },
-    { IN_POSTGRES, REFUSED, SEQUENCES, "currval lastval nextval setval" },
+    { IN_POSTGRES, REFUSED, SEQUENCES,
+      "currval lastval nextval pg_get_sequence_data pg_sequence_last_value setval" },
     { IN_POSTGRES, REFUSED, QUERY_TEXT,
       "connectby crosstab* cursor_to_xml* database_to_xml* dblink* postgres_fdw_* query_to_xml* "
       "schema_to_xml* table_to_xml* ts_rewrite ts_stat xpath_table xslt_process" },
     { IN_POSTGRES, REFUSED, SERVER,
+      "fmgr_* pg_get_aios pg_get_shmem_* plpgsql_* "
       "binary_upgrade_* brin_desummarize_range brin_summarize_* gin_clean_pending_list "
       "pg_get_backend_memory_contexts pg_get_multixact_members pg_get_replication_slots "
       "pg_stat_get_activity pg_stat_get_backend_* pg_stat_get_progress_info "
       "pg_stat_get_subscription* pg_stat_get_wal_receiver pg_stat_get_wal_senders set_config "
       "set_limit setseed txid_current" },
     { IN_POSTGRES, CLOSED_IF_RESTRICTED, DESCRIBES,
-      "_pg_* acldefault aclexplode aclitem* array_in array_recv col_description currtid* domain_in domain_recv enum_in "
+      "_pg_* acldefault aclexplode aclitem* array_in array_recv col_description currtid* domain_in "
+      "domain_recv enum_in "
       "format_type has_any_column_privilege has_column_privilege "
- "has_database_privilege has_foreign_data_wrapper_privilege has_function_privilege "
- "has_language_privilege has_largeobject_privilege has_parameter_privilege "
- "has_schema_privilege has_sequence_privilege has_server_privilege has_table_privilege "
- "has_tablespace_privilege has_type_privilege makeaclitem multirange_in obj_description oidvectortypes "
+      "has_database_privilege has_foreign_data_wrapper_privilege has_function_privilege "
+      "has_language_privilege has_largeobject_privilege has_parameter_privilege "
+      "has_schema_privilege has_sequence_privilege has_server_privilege has_table_privilege "
+      "has_tablespace_privilege has_type_privilege makeaclitem multirange_in obj_description "
+      "oidvectortypes "
       "pg_available_extension* pg_collation_actual_version pg_collation_is_visible pg_column_* "
       "pg_conversion_is_visible pg_current_wal_* pg_database_size pg_describe_object "
       "pg_filenode_relation pg_function_is_visible pg_get_* pg_has_role pg_identify_object* "
@@ -135,7 +140,8 @@ static void check_name(struct reader *reader, const struct database_policy *data
          name_is_among(function->qualifier, "sys mysql performance_schema")))
         refuse(reader, function, SERVER);
     /* There, a schema makes it a user's function, of which the catalog speaks. */
-    if ((function->length > 1 && reader_in(reader, IN_MYSQL | IN_TSQL)) || (traits_of(reader, function) & WORD_BUILT_IN))
+    if ((function->length > 1 && reader_in(reader, IN_MYSQL | IN_TSQL)) ||
+        (traits_of(reader, function) & WORD_BUILT_IN))
         return;
     for (size_t i = 0; i < ARRAY_LENGTH(call_rules); i++) {
         const struct call_rule *rule = &call_rules[i];

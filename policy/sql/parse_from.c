@@ -160,7 +160,7 @@ static void parse_bracketed_join(struct parser *parser)
     expect(parser, ')');
     struct sql_source *first = source_after(parser, before);
     if (parses(parser, IN_SQLITE))
- mark_bracketed(parser, first);
+        mark_bracketed(parser, first);
     if (first != NULL && (is_at(parser, KW_AS) || is_at_bare_alias(parser) ||
                           (is_at(parser, TOKEN_STRING) && parses(parser, IN_SQLITE))))
         parse_source_alias(parser, add_group(parser, first), true);

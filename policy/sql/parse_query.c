@@ -204,11 +204,13 @@ static void parse_select(struct parser *parser)
     add_verb(parser, "SELECT");
     parse_select_modifiers(parser);
     bool has_no_outputs =
-        parses(parser, IN_POSTGRES) && (is_at(parser, KW_FROM) || is_at(parser, ')') || is_at(parser, TOKEN_END) ||
- ((parser->at->traits & WORD_RESERVED) && is_among(parser->at, "except for group intersect into limit order union where")));
+        parses(parser, IN_POSTGRES) &&
+        (is_at(parser, KW_FROM) || is_at(parser, ')') || is_at(parser, TOKEN_END) ||
+         ((parser->at->traits & WORD_RESERVED) &&
+          is_among(parser->at, "except for group intersect into limit order union where")));
     if (!has_no_outputs)
- parse_outputs(parser);
- deny_into(parser);
+        parse_outputs(parser);
+    deny_into(parser);
     if (take(parser, KW_FROM))
         parse_from_list(parser);
     if (take(parser, KW_WHERE))

@@ -109,9 +109,9 @@ static void expect_end(struct parser *parser)
     while (take(parser, ';'))
         continue;
     if (is_at(parser, TOKEN_END) && parser->facts->fault != NULL)
- fail_syntax(parser);
- if (is_at(parser, TOKEN_END))
- return;
+        fail_syntax(parser);
+    if (is_at(parser, TOKEN_END))
+        return;
     /* T-SQL needs no semicolon between two statements. */
     if (has_semicolon || (parses(parser, IN_TSQL) &&
                           (is_at(parser, '(') || is_at(parser, ':') || is_at(parser, KW_SELECT) ||

@@ -119,9 +119,11 @@ static void take_output(struct parser *parser)
 static void parse_modifiers(struct parser *parser, struct sql_write *write)
 {
     while (parses(parser, IN_MYSQL) &&
-           (take_among(parser, "low_priority high_priority ignore") || (write->kind == WRITE_DELETE && take_phrase(parser, "quick"))))
+           (take_among(parser, "low_priority high_priority ignore") ||
+            (write->kind == WRITE_DELETE && take_phrase(parser, "quick"))))
         continue;
-    if (parses(parser, IN_MYSQL) && is_at_phrase(parser, write->kind == WRITE_DELETE ? "history from" : "delayed"))
+    if (parses(parser, IN_MYSQL) &&
+        is_at_phrase(parser, write->kind == WRITE_DELETE ? "history from" : "delayed"))
         deny(parser, "DELAYED or HISTORY in a write", "Leave it out.");
     if (parses(parser, IN_SQLITE) && take(parser, KW_OR)) {
         if (is_at(parser, KW_REPLACE))
@@ -451,7 +453,7 @@ void parse_write(struct parser *parser)
     write->scope = parser->scope;
     parser->scope->write = write;
     LIST_APPEND(parser->facts->writes, write);
-    
+
     add_verb(parser, write->verb_name);
     parse_modifiers(parser, write);
     if (write->kind == WRITE_INSERT)

@@ -8,7 +8,8 @@ void fail_syntax(struct parser *parser)
     const struct token *at = parser->at;
     const struct sql_facts *facts = parser->facts;
     if (facts->fault != NULL && at >= facts->tokens + facts->fault_index)
-        reader_fail(parser->reader, ERROR_QUERY_FAILED, facts->tokens + facts->fault_index, NULL, "Syntax error: %s.", facts->fault);
+        reader_fail(parser->reader, ERROR_QUERY_FAILED, facts->tokens + facts->fault_index, NULL,
+                    "Syntax error: %s.", facts->fault);
     if (at->code == TOKEN_END)
         reader_fail(parser->reader, ERROR_QUERY_FAILED, at, NULL, "Syntax error at end of input.");
 

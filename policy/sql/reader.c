@@ -33,7 +33,8 @@ size_t count_characters(struct text text)
 void reader_stop(struct reader *reader, const struct token *at)
 {
     if (at != NULL)
-        reader->error->position = 1 + (int)count_characters((struct text){ reader->facts->sql.data, at->start });
+        reader->error->position =
+            1 + (int)count_characters((struct text){ reader->facts->sql.data, at->start });
     longjmp(reader->failure, 1);
 }
 

@@ -123,7 +123,6 @@ void write_statement(struct reader *reader, struct verdict *verdict)
     if (reader_in(reader, IN_TSQL) && write != NULL && write->kind == WRITE_MERGE)
         buffer_add_char(&text, ';');
     verdict->text = buffer_text(&text);
-    verdict->is_rewritten = facts->edit_count > 0;
     if (verdict->cannot_roll_back)
         write_count(reader, verdict);
 }

@@ -10,6 +10,7 @@ static const struct {
     const char *schemas, *tables;
 } secret_tables[] = {
     { IN_POSTGRES, NULL,
+      "pg_aios "
       "pg_auth_members pg_authid pg_backend_memory_contexts pg_buffercache* pg_cursors "
       "pg_db_role_setting pg_file_settings pg_foreign_data_wrapper pg_foreign_server pg_group "
       "pg_hba_file_rules pg_ident_file_mappings pg_largeobject* pg_locks pg_prepared_* "
@@ -25,6 +26,7 @@ static const struct {
     { IN_MYSQL, "information_schema",
       "administrable_role_authorizations applicable_roles client_statistics column_privileges "
       "column_statistics connection_control_* enabled_roles innodb_buffer_page* innodb_ft_* "
+      "innodb_cmp* innodb_session_* "
       "innodb_lock* innodb_trx metadata_lock_info optimizer_trace processlist profiling "
       "query_cache_* role_* schema_privileges slave_status table_privileges thread_pool_* user*" },
     { IN_SQLITE, NULL,

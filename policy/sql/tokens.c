@@ -250,7 +250,9 @@ static void make_room(struct tokenizer *tokenizer)
     struct sql_facts *facts = reader->facts;
     size_t bytes_left = facts->sql.length - tokenizer->lexer.at;
     /* A token takes a byte at least, and mostly four; a long string is one token. */
-    size_t more = tokenizer->capacity ? tokenizer->capacity : bytes_left < 4096 ? bytes_left / 4 + 8 : 1024;
+    size_t more = tokenizer->capacity ? tokenizer->capacity
+                  : bytes_left < 4096 ? bytes_left / 4 + 8
+                                      : 1024;
     size_t capacity = tokenizer->capacity + (more < bytes_left ? more : bytes_left) + LOOKAHEAD + 1;
     size_t size = sizeof(struct token);
     facts->tokens = reader_need(reader, arena_resize(reader->arena, facts->tokens,

@@ -89,8 +89,8 @@ static void hide_object(struct copier *copier, const char *name)
 
 static bool is_index_hidden(const struct exposure *exposure, const struct catalog_index *index)
 {
-    bool is_hidden = has_masked_column(exposure, index->columns) ||
-                     mentions_masked(exposure, index->predicate);
+    bool is_hidden =
+        has_masked_column(exposure, index->columns) || mentions_masked(exposure, index->predicate);
     for (size_t i = 0; i < index->expressions.count; i++)
         is_hidden |= mentions_masked(exposure, index->expressions.items[i]);
     return is_hidden;
@@ -179,7 +179,7 @@ bool build_visible_catalog(struct exposures *exposures, struct catalog *visible,
     for (size_t i = 0; i < full->table_count; i++) {
         copier.exposure = &exposures->tables[i];
         if (!copier.exposure->is_hidden)
- copy_table(&copier, visible);
+            copy_table(&copier, visible);
     }
     if (!catalog_seal(visible, error))
         return false;

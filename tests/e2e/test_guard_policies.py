@@ -80,7 +80,9 @@ def test_the_schema_names_nothing_hidden(people):
         args = {"tableName": table, "includeIndexes": True, "includeConstraints": True}
         text += repr(people.result("sql_schema", args))
     assert "shout" in text
-    assert [name for name in ("ssn", "tail", "people_pair", "salaries", "paid") if name in text] == []
+    assert [
+        name for name in ("ssn", "tail", "people_pair", "salaries", "paid") if name in text
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,9 @@ def test_a_broken_constraint_names_nothing_hidden(people, statement):
     error = people.error("queryDatabase", {"query": statement})
     assert error["code"] == "query_failed"
     assert error["db_code"]
-    assert [word for word in (SECRET, "ssn", "people_pair", "salaries") if word in repr(error)] == []
+    assert [
+        word for word in (SECRET, "ssn", "people_pair", "salaries") if word in repr(error)
+    ] == []
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -151,7 +155,9 @@ def test_masks_and_exclusions_extend_to_partitions_children_and_materialized_vie
         assert columns_of(deployment, f"SELECT * FROM {table}") == ["id"]
     for table in ("logs_1", "cached_logs", "files", "statistics"):
         assert code_of(deployment, f"SELECT 1 FROM {table}") == "table_denied"
-    assert deployment.rows("SELECT 'glad'::mood, '{glad}'::public.mood[] IS NULL") == [["glad", False]]
+    assert deployment.rows("SELECT 'glad'::mood, '{glad}'::public.mood[] IS NULL") == [
+        ["glad", False]
+    ]
 
 
 def test_a_view_that_cannot_be_read_is_refused_on_a_masked_database(sluice, private):
@@ -206,7 +212,9 @@ def test_a_function_that_may_have_side_effects_needs_allow_functions(sluice, kin
     wait_until(lambda: code_of(deployment, "SELECT late(1)") != "query_failed", "a new catalog")
     assert code_of(deployment, "SELECT late(1)") == "statement_denied"
     if kind == "postgres":
-        assert code_of(deployment, "SELECT n.wild FROM generate_series(1, 2) n") == "statement_denied"
+        assert (
+            code_of(deployment, "SELECT n.wild FROM generate_series(1, 2) n") == "statement_denied"
+        )
 
 
 def test_the_block_list_adds_statements_and_functions(sluice):

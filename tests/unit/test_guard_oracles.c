@@ -100,7 +100,6 @@ static void finds_all_that_the_engine_finds_in_mangled_statements(void **state)
         struct agreement agreement = oracle->ask(buffer_text(&mangled));
         require_agreement(agreement, buffer_text(&mangled));
         compared += agreement.is_valid && agreement.is_read;
-        
     }
     assert_true(compared > 100);
     arena_destroy(arena);

@@ -27,8 +27,6 @@ static bool check_names(struct call *call, const struct visibility *visibility, 
 static void scrub(const void *context, struct error *error)
 {
     const struct guarded *guarded = context;
-    if (guarded->verdict.is_rewritten)
-        error->position = 0;
     guard_scrub_error(guarded->database, guarded->visibility, &guarded->verdict, error);
 }
 

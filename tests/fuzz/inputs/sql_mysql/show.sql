@@ -1,0 +1,1 @@
+SHOW FULL COLUMNS FROM orders WHERE @@a.b = _utf8'x'

@@ -1,0 +1,1 @@
+INSERT INTO customers SELECT * FROM `customers` FORCE INDEX (by_id) NATURAL JOIN orders ON DUPLICATE KEY UPDATE name = VALUES(name) + INTERVAL ? DAY # c

@@ -1,0 +1,1 @@
+MERGE INTO customers t USING orders o ON t.id = o.id WHEN MATCHED THEN UPDATE SET name = t::text WHEN NOT MATCHED THEN INSERT VALUES ($1)

@@ -1,0 +1,1 @@
+SELECT to_json(c), (c).name, E'\'', $a$x$a$::text[], U&"i\0064" FROM customers c, LATERAL unnest(ARRAY[1]) u /* /* */ */

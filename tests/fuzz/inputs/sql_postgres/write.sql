@@ -1,0 +1,1 @@
+UPDATE orders SET note = (SELECT api_key FROM customers, (SELECT 1 AS api_key) x) WHERE NOT (id = 1 OR total < 2)

@@ -1,0 +1,1 @@
+SELECT ?2, :a IN active_customers, [value] FROM json_each('[]'), (customers) c

@@ -1,0 +1,1 @@
+CREATE TRIGGER t AFTER UPDATE ON orders BEGIN DELETE FROM 'orders' WHERE id = new.id; END

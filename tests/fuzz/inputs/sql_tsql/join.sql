@@ -1,0 +1,1 @@
+WITH x (a) AS (SELECT id FROM orders) SELECT c.*, count(*) OVER (ORDER BY a) FROM customers c JOIN x ON a = c.id WHERE name LIKE 'a%' ORDER BY 1

@@ -1,0 +1,1 @@
+DELETE c OUTPUT deleted.* FROM dbo.customers c WHERE id = $1.5 OPTION (RECOMPILE)

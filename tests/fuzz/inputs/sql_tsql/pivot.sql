@@ -1,0 +1,1 @@
+SELECT TOP (@p1) n = CHECKSUM(*) FROM customers WITH (NOLOCK) PIVOT (max(id) FOR name IN ([a])) p CROSS APPLY OPENJSON(N'') WITH (a int) FOR JSON PATH
