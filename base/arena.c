@@ -37,9 +37,11 @@ struct arena {
 
 static _Thread_local size_t allocations_until_failure;
 
-void arena_fail_after(size_t nth)
+size_t arena_fail_after(size_t nth)
 {
+    size_t left = allocations_until_failure;
     allocations_until_failure = nth;
+    return left;
 }
 
 static void start_empty(struct arena *arena)

@@ -42,7 +42,8 @@ void *arena_push(struct arena *arena, void *items_address, size_t *count, size_t
 /* Borrows `name`. */
 bool name_list_add(struct arena *arena, struct name_list *list, const char *name);
 
-/* For tests: the nth allocation from now, in any arena of this thread, fails. 0 disarms. */
-void arena_fail_after(size_t nth);
+/* For tests: the nth allocation from now, in any arena of this thread, fails. 0 disarms.
+ * Returns how many were still to go. */
+size_t arena_fail_after(size_t nth);
 
 #endif

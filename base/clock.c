@@ -48,29 +48,41 @@ bool clock_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t 
     return pthread_cond_timedwait(cond, lock, &until) == 0;
 }
 
+/* Writes the number's last digits backwards from `end`. */
+static void write_digits(char *end, int64_t number)
+{
+    for (; number > 0; number /= 10)
+        *--end = (char)('0' + number % 10);
+}
+
+/* Not gmtime_r, which takes a process-wide lock: every job is stamped, and every date in a MongoDB
+ * result. Years are counted from March, so that the leap day comes last in each 400-year era. */
+static void write_date(char *out, int64_t unix_days)
+{
+    int64_t days = unix_days + 719468 + 146097;
+    int64_t of_era = days % 146097;
+    int64_t years = (of_era - of_era / 1460 + of_era / 36524 - of_era / 146096) / 365;
+    int64_t of_year = of_era - (365 * years + years / 4 - years / 100);
+    int64_t months = (5 * of_year + 2) / 153;
+    write_digits(out + 4, ((days / 146097 - 1) * 400 + years + (months >= 10)) % 10000);
+    write_digits(out + 7, (months + 2) % 12 + 1);
+    write_digits(out + 10, of_year - (153 * months + 2) / 5 + 1);
+}
+
 struct text clock_format(struct time_text *storage, int64_t unix_us)
 {
-    /* Every job is stamped, and gmtime_r takes a process-wide lock. */
-    static _Thread_local struct {
-        time_t second;
-        size_t length;
-        struct time_text text;
-    } last;
-
-    int64_t fraction = (unix_us % US_PER_SECOND + US_PER_SECOND) % US_PER_SECOND;
-    time_t second = (unix_us - fraction) / US_PER_SECOND;
-    if (last.length == 0 || last.second != second) {
-        struct tm parts;
-        last.second = second;
-        last.length = strftime(last.text.bytes, sizeof last.text.bytes - sizeof ".000000Z",
-                               "%4Y-%m-%dT%H:%M:%S", gmtime_r(&second, &parts));
-    }
-    *storage = last.text;
-    char *tail = storage->bytes + last.length;
-    memcpy(tail, ".000000Z", sizeof ".000000Z");
-    for (char *digit = tail + 6; fraction > 0; fraction /= 10)
-        *digit-- = (char)('0' + fraction % 10);
-    return (struct text){ storage->bytes, last.length + strlen(".000000Z") };
+    static const char zeros[] = "0000-00-00T00:00:00.000000Z";
+    static const int64_t us_per_day = MS_PER_DAY * 1000;
+    char *out = memcpy(storage->bytes, zeros, sizeof zeros);
+    int64_t of_day = unix_us % us_per_day, days = unix_us / us_per_day - (of_day < 0);
+    of_day += of_day < 0 ? us_per_day : 0;
+    int64_t seconds = of_day / US_PER_SECOND;
+    write_date(out, days);
+    write_digits(out + 13, seconds / 3600);
+    write_digits(out + 16, seconds / 60 % 60);
+    write_digits(out + 19, seconds % 60);
+    write_digits(out + 26, of_day % US_PER_SECOND);
+    return (struct text){ out, sizeof zeros - 1 };
 }
 
 static bool take_char(struct text *text, char lowercase)

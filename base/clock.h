@@ -23,7 +23,7 @@ struct time_text {
     char bytes[32];
 };
 
-/* 2024-03-01T10:00:00.120000Z, NUL-terminated, in *storage. */
+/* 2024-03-01T10:00:00.120000Z, NUL-terminated, in *storage. For the years 0 to 9999. */
 struct text clock_format(struct time_text *storage, int64_t unix_us);
 /* RFC 3339, with its offset. */
 bool clock_parse(struct text text, int64_t *unix_us);

@@ -63,7 +63,8 @@ static size_t find_room(struct intake *intake, const struct policy *confirmed)
 static bool take_batch(struct intake *intake, struct error *error)
 {
     struct service *service = intake->service;
-    int64_t now_ns = service->intake_beat_ns = clock_now_ns();
+    int64_t now_ns = clock_now_ns();
+    service->intake_beat_ns = now_ns;
     struct batch batch = { service, policy_keeper_confirmed(service->policies, now_ns) };
     batch.end = &batch.first;
     size_t room = find_room(intake, batch.policy);

@@ -123,12 +123,18 @@ struct worker *worker_start(struct links *links, struct error *error)
     struct service *service = &worker->service;
     service->links = links;
     service->config = links->config;
-    service->intake_beat_ns = service->housekeeping_beat_ns = clock_now_ns();
+    service->intake_beat_ns = clock_now_ns();
+    service->housekeeping_beat_ns = clock_now_ns();
     worker->intake.service = service;
     if (start(worker, error))
         return worker;
     worker_stop(worker);
     return NULL;
+}
+
+struct service *worker_service(struct worker *worker)
+{
+    return &worker->service;
 }
 
 const struct error *worker_fault(const struct worker *worker)

@@ -105,6 +105,11 @@ static void times_are_read_strictly_or_loosely(void **state)
         if (cases[i].utc != NULL)
             assert_string_equal(clock_format(&storage, unix_us).data, cases[i].utc);
     }
+    for (int64_t day = -719162, back; day < 2932897; day += 37) {
+        struct time_text storage;
+        int64_t unix_us = day * MS_PER_DAY * 1000 + labs(day) * 7919;
+        assert_true(clock_parse(clock_format(&storage, unix_us), &back) && back == unix_us);
+    }
     int64_t ms;
     assert_true(clock_parse_duration(TEXT("1h30m"), &ms) && ms == 5400000);
     assert_true(clock_parse_duration(TEXT("1.5 S"), &ms) && ms == 1500);

@@ -118,7 +118,11 @@ static size_t add_row(struct rows *rows, const struct value *row)
     } else {
         if (encoding == ENCODING_JSON && rows->count > 0)
             buffer_add_char(&rows->body, ',');
-        value_encode(&rows->body, encoding, row);
+        /* The adapter wrote a document as compact JSON, so it needs no second look. */
+        if (encoding == ENCODING_JSON && row->kind == VALUE_JSON)
+            buffer_add(&rows->body, row->text);
+        else
+            value_encode(&rows->body, encoding, row);
     }
     return encoded_size(rows, start);
 }
