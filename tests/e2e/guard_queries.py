@@ -96,4 +96,4 @@ def mutations(queries, seed, count):
             start, at = chooser.randrange(len(donor)), chooser.randrange(len(tokens))
             graft = donor[start : start + chooser.choice([0, 1, 1, 1, 3])]
             tokens[at : at + chooser.choice([0, 1, 1, 3])] = graft or [""]
-        yield " ".join(tokens)
+        yield " ".join(tokens).replace(" (", "(").replace(" . ", ".")

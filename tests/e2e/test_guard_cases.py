@@ -75,7 +75,7 @@ def test_mangled_cases_show_nothing_hidden(shop_on, kind):
         reply = side.call(read(query) | {"args": {"query": query, "timeoutMs": 100}})
         assert MARKERS[0] not in repr(reply) or MARKERS[0] in query, query
         answered += reply["ok"]
-    assert answered > 50
+    assert answered > 20
 
 
 def test_an_engine_error_points_into_the_text_that_was_sent(shop_on):

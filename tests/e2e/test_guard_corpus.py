@@ -83,5 +83,5 @@ def test_every_query_gets_the_answer_of_a_direct_run(sluice, cleanup, kind):
         result = deployment.result("sql_query", {"query": query}, agent=name.replace("_", "-"))
         guarded = answer((column["name"] for column in result["columns"]), result["rows"])
         # Some answers depend on the clock.
-        assert guarded in (before, ask_directly(cursors[name], query)), query
+        assert guarded in (before, ask_directly(cursors[name], query)), (query, guarded, before)
     assert len(queries) == COUNTS[engine]
