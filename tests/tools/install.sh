@@ -9,7 +9,7 @@ as_root() {
     elif command -v sudo >/dev/null; then
         sudo "$@"
     else
-        fail "there is no sudo here. Run this as root, then try again:"$'\n'"  $*"
+        fail "there is no sudo here. Run this as root, then try again:"$'\n'"  ${*@Q}"
     fi
 }
 
