@@ -11,10 +11,10 @@ static int64_t count_members(struct queue *queue)
     struct admin_call call =
         admin_begin(queue, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, GROUP_TIMEOUT_MS);
     rd_kafka_DescribeConsumerGroups(kafka->admin, &kafka->group, 1, call.options, call.answer);
-    rd_kafka_event_t *answer = admin_finish(call);
+    rd_kafka_event_t *answer = NULL;
     size_t count = 0;
     const rd_kafka_ConsumerGroupDescription_t **groups =
-        rd_kafka_event_error(answer) == 0
+        admin_finish(call, &answer) == 0
             ? rd_kafka_DescribeConsumerGroups_result_groups(
                   rd_kafka_event_DescribeConsumerGroups_result(answer), &count)
             : NULL;
@@ -73,8 +73,9 @@ bool kafka_inspect(struct queue *queue, struct arena *arena, struct queue_report
     warn_of_topics(arena, report, &unreplicated,
                    "one replica only, so a lost broker loses records. Use a replication factor of "
                    "3 and min.insync.replicas 2.");
+    kafka->has_controller = facts.has_controller;
     check_retention(queue, arena, report);
-    report->consumers = count_members(queue);
+    report->consumers = facts.has_controller ? count_members(queue) : -1;
     report->server = arena_printf(arena, "Kafka at %s, %d broker%s", kafka->servers, facts.brokers,
                                   facts.brokers == 1 ? "" : "s");
     return true;

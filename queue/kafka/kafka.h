@@ -56,6 +56,7 @@ struct kafka {
     rd_kafka_t *admin;
     rd_kafka_topic_t *topics[TOPIC_COUNT]; /* the admin client's */
     atomic_uint found_topics;              /* a bit for each that was there when last asked */
+    atomic_bool has_controller;
     atomic_size_t message_limit;
     struct membership membership;
     struct kafka_publisher publisher;
@@ -76,6 +77,7 @@ struct topic_facts {
     int partitions;
     int replicas;
     int brokers;
+    bool has_controller; /* without one, as on a mock cluster, admin requests go unanswered */
 };
 
 /* Asks the broker. Returns the request's own fault. */
@@ -97,8 +99,8 @@ struct admin_call {
 };
 
 struct admin_call admin_begin(struct queue *queue, rd_kafka_admin_op_t operation, int timeout_ms);
-/* The answer, for rd_kafka_event_destroy. */
-rd_kafka_event_t *admin_finish(struct admin_call call);
+/* *answer is for rd_kafka_event_destroy, also after a fault. */
+rd_kafka_resp_err_t admin_finish(struct admin_call call, rd_kafka_event_t **answer);
 
 /* ---- membership.c; intake thread ---- */
 

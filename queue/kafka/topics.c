@@ -21,6 +21,9 @@ rd_kafka_resp_err_t topic_look_up(rd_kafka_t *client, rd_kafka_topic_t *topic,
     if (fault != 0)
         return fault;
     facts->brokers = metadata->broker_cnt;
+    int32_t controller = rd_kafka_controllerid(client, 0);
+    for (int i = 0; i < metadata->broker_cnt; i++)
+        facts->has_controller |= metadata->brokers[i].id == controller;
     if (metadata->topic_cnt > 0) {
         const struct rd_kafka_metadata_topic *found = &metadata->topics[0];
         facts->partitions = found->partition_cnt;
@@ -56,14 +59,13 @@ struct admin_call admin_begin(struct queue *queue, rd_kafka_admin_op_t operation
     return call;
 }
 
-rd_kafka_event_t *admin_finish(struct admin_call call)
+rd_kafka_resp_err_t admin_finish(struct admin_call call, rd_kafka_event_t **answer)
 {
-    rd_kafka_event_t *answer = NULL;
-    while (answer == NULL) /* one comes by the request's timeout */
-        answer = rd_kafka_queue_poll(call.answer, -1);
+    /* librdkafka does not always keep to the request's timeout. */
+    *answer = rd_kafka_queue_poll(call.answer, REQUEST_TIMEOUT_MS + (int)MS_PER_SECOND);
     rd_kafka_AdminOptions_destroy(call.options);
     rd_kafka_queue_destroy(call.answer);
-    return answer;
+    return *answer != NULL ? rd_kafka_event_error(*answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
 }
 
 static void set_config(rd_kafka_NewTopic_t *topic, const char *name, int64_t number)
@@ -116,8 +118,8 @@ static rd_kafka_resp_err_t create_topics(struct queue *queue, unsigned missing)
                           call.answer);
     rd_kafka_NewTopic_destroy_array(plans, count);
 
-    rd_kafka_event_t *answer = admin_finish(call);
-    rd_kafka_resp_err_t fault = rd_kafka_event_error(answer);
+    rd_kafka_event_t *answer = NULL;
+    rd_kafka_resp_err_t fault = admin_finish(call, &answer);
     const rd_kafka_topic_result_t **results =
         fault == 0 ? rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(answer),
                                                          &count)
@@ -164,6 +166,7 @@ static bool find_missing(struct queue *queue, unsigned *topics, struct error *er
         rd_kafka_resp_err_t fault = topic_look_up(kafka->admin, kafka->topics[topic], &facts);
         if (fault != 0)
             return kafka_fail(queue, fault, error, "be reached");
+        kafka->has_controller = facts.has_controller;
         if (facts.fault == 0) {
             kafka->found_topics |= bit;
             *topics &= ~bit;
@@ -198,8 +201,10 @@ bool topics_ensure(struct queue *queue, unsigned wanted, struct error *error)
         return false;
     if (missing == 0)
         return true;
-    rd_kafka_resp_err_t fault = create_topics(queue, missing);
-    if (fault == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE || fault == RD_KAFKA_RESP_ERR__TIMED_OUT)
+    rd_kafka_resp_err_t fault = ((struct kafka *)queue->state)->has_controller
+                                    ? create_topics(queue, missing)
+                                    : RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE;
+    if (fault == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE)
         ask_into_being(queue, missing);
     int64_t until_ns = clock_now_ns() + (fault == 0 ? REQUEST_TIMEOUT_MS * NS_PER_MS : 0);
     while (find_missing(queue, &missing, error)) {
@@ -221,6 +226,8 @@ bool topic_need(struct queue *queue, enum topic topic, struct error *error)
 
 int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, int64_t unknown)
 {
+    if (!((struct kafka *)queue->state)->has_controller)
+        return unknown;
     rd_kafka_ConfigResource_t *asked =
         rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, queue->topics[topic]);
     struct admin_call call =
@@ -229,10 +236,10 @@ int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, i
                              call.answer);
     rd_kafka_ConfigResource_destroy(asked);
 
-    rd_kafka_event_t *answer = admin_finish(call);
+    rd_kafka_event_t *answer = NULL;
     size_t count = 0;
     const rd_kafka_ConfigResource_t **resources =
-        rd_kafka_event_error(answer) == 0
+        admin_finish(call, &answer) == 0
             ? rd_kafka_DescribeConfigs_result_resources(
                   rd_kafka_event_DescribeConfigs_result(answer), &count)
             : NULL;

@@ -97,6 +97,7 @@ def test_serves_on_the_mock_cluster(s):
     expect_selects(s, send_selects(s, 50))
     called = s.cli("call", "--agent", "tester", "sql_query", "query=SELECT 3", "--json")
     assert called.json["result"]["rows"] == [[3]]
+    assert "Kafka at" in s.cli("check").output
 
 
 def test_passing_faults_double_no_record(s, gate):
