@@ -256,6 +256,8 @@ static bool search_rows(struct search *search)
         source = find_source_named(search, &as_table);
         if (source != NULL && (search->open == NULL || is_maskable(binder, real_source(source))))
             bind_row(binder, reference, source);
+        if (source != NULL && source->kind == SOURCE_FUNCTION)
+            shield_against(binder, search->scope, reference, source->scope);
         return source != NULL && reference->source != NULL;
     }
     if (binder->database == NULL)

@@ -140,7 +140,8 @@ void bind_row(struct binder *binder, struct sql_reference *row, struct sql_sourc
         table->is_target && is_maskable(binder, table) && reader_in(reader, IN_POSTGRES);
     if (!is_rebuilt)
         shield(binder, table, row->path.first);
-    if (!is_rebuilt && row->kind == REFERENCE_ROW)
+    /* A function's row may be a single value, which is no record. */
+    if (!is_rebuilt && (row->kind == REFERENCE_ROW || source->kind == SOURCE_FUNCTION))
         return;
     /* `t.*::record` is the row even where some table has a column named t. */
     struct buffer text = { .arena = reader->arena };

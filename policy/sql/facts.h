@@ -13,8 +13,10 @@
     }
 #define LIST_APPEND(list, item)                                                                    \
     ((void)(*((list).last ? &(list).last->next : &(list).first) = (item)), (list).last = (item))
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared here. */
 #define LIST_EACH(item, list)                                                                      \
     for (__typeof__(*(list).first) *item = (list).first; (item) != NULL; (item) = (item)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The tokens from `first` up to, and without, `end`. */
 struct span {

@@ -122,7 +122,7 @@ static void parse_variable(struct parser *parser)
     if (text_starts_with(text, "@@") &&
         (memchr(name.data, '`', name.length) != NULL ||
          name_is_among(name_of(name), "identity last_insert_id insert_id warning_count error_count "
-                                      "last_gtid error rowcount report_password wsrep_sst_auth")))
+                                      "last_gtid error rowcount ")))
         deny(parser, "Reading what an earlier statement left in the session",
              "Use RETURNING or OUTPUT, or read the table again.");
     parser->at++;

@@ -1,7 +1,5 @@
-/* Queries: WITH, set operations, SELECT and the clauses after it. */
+/* Queries: WITH, set operations, SELECT and VALUES. */
 #include "policy/sql/parser.h"
-
-#define LOCK_HINT "Read without a lock. To change rows, send one UPDATE with a WHERE clause."
 
 static bool is_set_operator(const struct token *token)
 {
@@ -35,13 +33,6 @@ struct sql_scope *begin_scope(struct parser *parser, struct sql_query *query,
     parser->scope = scope;
     parser->clause = CLAUSE_OTHER;
     return scope;
-}
-
-static void deny_into(struct parser *parser)
-{
-    if (is_at(parser, KW_INTO))
-        deny(parser, "INTO, which stores a result in a table, a file or a variable,",
-             "Leave INTO out, and the rows come back in the reply.");
 }
 
 static struct sql_output *add_output(struct parser *parser)
@@ -270,75 +261,6 @@ static void parse_arm(struct parser *parser)
         expect(parser, '(');
         scope->nested = parse_query(parser, scope->parent);
         expect(parser, ')');
-    }
-}
-
-static void parse_limit(struct parser *parser)
-{
-    if (!take(parser, KW_ALL) && !is_at_phrase(parser, "rows examined"))
-        parse_expression_list(parser);
-    if (take_phrase(parser, "rows examined"))
-        parse_expression(parser);
-}
-
-static void parse_fetch(struct parser *parser)
-{
-    parser->at += 2;
-    if (!is_among(parser->at, "row rows"))
-        parse_operand(parser, BINDS_COMPARISON);
-    expect_among(parser, "row rows");
-    if (!take(parser, KW_ONLY))
-        expect_phrase(parser, "with ties");
-}
-
-/* T-SQL's FOR XML and FOR JSON, or a lock. */
-static void parse_for(struct parser *parser)
-{
-    if (take_phrase(parser, "for read only"))
-        return;
-    if (!parses(parser, IN_TSQL) || !is_among(parser->at + 1, "xml json"))
-        deny(parser, "A locking read (FOR UPDATE, FOR SHARE)", LOCK_HINT);
-    parser->at += 2;
-    do {
-        expect_among(parser, "auto binary elements explicit include_null_values path raw root type "
-                             "without_array_wrapper xmldata xmlschema");
-        take_among(parser, "absent base64 xsinil");
-        if (take(parser, '(')) {
-            expect(parser, TOKEN_STRING);
-            expect(parser, ')');
-        }
-    } while (take(parser, ','));
-    parser->scope->query->is_serialized = true;
-}
-
-void parse_tail(struct parser *parser)
-{
-    while (is_word(parser->at)) {
-        deny_into(parser);
-        if (take(parser, KW_ORDER)) {
-            expect(parser, KW_BY);
-            parser->clause = CLAUSE_ORDER;
-            parse_sort_list(parser, true);
-            parser->clause = CLAUSE_OTHER;
-            take_phrase(parser, "with rollup");
-        } else if (!parses(parser, IN_TSQL) && take(parser, KW_LIMIT)) {
-            parse_limit(parser);
-        } else if (take(parser, KW_OFFSET)) {
-            parse_expression(parser);
-            take_among(parser, "row rows");
-        } else if (is_at(parser, KW_FETCH) && is_among(parser->at + 1, "first next")) {
-            parse_fetch(parser);
-        } else if (is_at(parser, KW_FOR)) {
-            parse_for(parser);
-        } else if (parses(parser, IN_MYSQL) && is_at_phrase(parser, "lock in")) {
-            deny(parser, "A locking read (LOCK IN SHARE MODE)", LOCK_HINT);
-        } else if (parses(parser, IN_MYSQL) && is_at_phrase(parser, "procedure")) {
-            deny(parser, "The PROCEDURE clause", "Leave it out.");
-        } else if (parses(parser, IN_TSQL) && take_phrase(parser, "option")) {
-            parse_query_options(parser);
-        } else {
-            return;
-        }
     }
 }
 

@@ -150,6 +150,9 @@ void parse_outputs(struct parser *parser);
 /* Gives the current scope all the columns of its sources. */
 void add_implied_star(struct parser *parser);
 void parse_top(struct parser *parser);
+
+/* parse_tail.c */
+void deny_into(struct parser *parser);
 /* ORDER BY, LIMIT, OFFSET, FETCH, FOR and OPTION. */
 void parse_tail(struct parser *parser);
 
@@ -186,6 +189,16 @@ void parse_in_table(struct parser *parser);
 bool starts_write(const struct token *at);
 /* In the current scope. */
 void parse_write(struct parser *parser);
+struct sql_source *parse_target(struct parser *parser);
+void mark_target(struct parser *parser, struct sql_source *target);
+/* After SET. */
+void parse_assignments(struct parser *parser);
+void take_returning(struct parser *parser);
+/* T-SQL's. */
+void take_output(struct parser *parser);
+
+/* parse_change.c: after UPDATE or DELETE and its modifiers. */
+void parse_change(struct parser *parser, struct sql_write *write);
 
 /* parse_show.c and parse_ddl.c */
 void parse_show(struct parser *parser);

@@ -80,7 +80,8 @@ static void write_count(struct reader *reader, struct verdict *verdict)
     const struct sql_facts *facts = reader->facts;
     const struct sql_write *write = facts->writes.first;
     struct buffer count = { .arena = reader->arena };
-    if (!reader_in(reader, IN_MYSQL) || write->next != NULL || write->target == NULL)
+    if (!reader_in(reader, IN_MYSQL) || write == NULL || write->next != NULL ||
+        write->target == NULL)
         return;
     const struct sql_scope *values = write->rows ? write->rows->arms.first : NULL;
     bool is_listed = values == NULL || (values->row_count > 0 && values->next == NULL);

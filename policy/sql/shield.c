@@ -81,15 +81,17 @@ static enum hazard hazard_of(const struct binder *binder, const struct exposure 
 }
 
 /* A name that the catalog does not know in a table may be there all the same: a new column that a
- * mask names, or one generated from a masked one. On SQLite the authorizer stops the latter. */
+ * mask names, or one generated from a masked one. In a read, SQLite's authorizer stops the latter.
+ */
 static bool could_capture(const struct binder *binder, const struct sql_source *table,
                           struct sql_name name, bool is_masked_name, bool is_passed_over)
 {
+    bool is_authorized =
+        reader_in(binder->reader, IN_SQLITE) && binder->reader->facts->kind == STATEMENT_QUERY;
     enum hazard hazard = hazard_of(binder, table->exposure, name);
     if (hazard != LACKS_IT || !is_passed_over)
         return hazard == HAS_IT_MASKED;
-    return is_masked_name ||
-           (table->exposure->columns.has_masked && !reader_in(binder->reader, IN_SQLITE));
+    return is_masked_name || (table->exposure->columns.has_masked && !is_authorized);
 }
 
 static void shield_from(struct sql_source *table, const struct sql_reference *reference)

@@ -1,10 +1,15 @@
 """The guard's cases, and what twin databases must have in common, on every SQL engine."""
 
+import contextlib
 import functools
+import re
+import sqlite3
 
+import psycopg
+import pymysql
 import pytest
 
-from guard_cases import MARKERS, Shop, cases_for, judge_hidden
+from guard_cases import MARKERS, Shop, SqlFixture, cases_for, judge_hidden
 from guard_queries import mutations, random_queries
 from harness import kinds
 
@@ -82,3 +87,28 @@ def test_an_engine_error_points_into_the_text_that_was_sent(shop_on):
     query = "SELECT 'größe', c.*, to_json(c), lower(id) FROM customers c"
     error = shop_on("postgres").twins[0].call(read(query))["error"]
     assert (error["db_code"], error["position"]) == ("42883", query.index("lower") + 1)
+
+
+@pytest.mark.parametrize("kind", kinds(*KINDS))
+def test_views_in_every_corner_of_the_grammar_are_traced(sluice, cleanup, kind):
+    """The engine prints a view in its own way, and one that cannot be read would be hidden."""
+    shop = cleanup.enter_context(contextlib.closing(SqlFixture(kind, MARKERS[0])))
+    views = {}
+    for case in (parameter.values[1] for parameter in cases_for(kind, *FILES)):
+        query = case["args"].get("query", "")
+        if not {"visible", "rows"} & set(case["expect"]) or not query:
+            continue
+        name = f"v{len(views)}"
+        with contextlib.suppress(psycopg.Error, pymysql.Error, sqlite3.Error):
+            shop.run(f"CREATE VIEW {name} AS {query}")
+            shop.run(f"SELECT * FROM {name}")
+            views[name] = query
+        if name not in views:
+            shop.run(f"DROP VIEW IF EXISTS {name}")
+    deployment = sluice({"db": shop.db.entry(mask=["payroll.salary_note"])})
+    listed = {table["name"] for table in deployment.result("sql_list_tables")["tables"]}
+    of_the_engine = re.compile("information_schema|pragma_")
+    assert [
+        q for name, q in views.items() if name not in listed and not of_the_engine.search(q)
+    ] == []
+    assert len(views) > 50
