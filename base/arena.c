@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define ALIGNMENT alignof(max_align_t)
-#define FIRST_BLOCK_BYTES ((size_t)8 << 10)
+#define FIRST_BLOCK_BYTES ((size_t)12 << 10)
 #define BLOCK_BYTES ((size_t)32 << 10)
 #define FIRST_ARRAY_LENGTH 4
 

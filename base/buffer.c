@@ -105,18 +105,12 @@ bool buffer_add_from_base64(struct buffer *buffer, struct text encoded)
 
 void buffer_add_utf8(struct buffer *buffer, struct text text)
 {
-    size_t start = 0;
-    for (size_t at = 0; at < text.length;) {
-        bool is_ascii = (unsigned char)text.data[at] < 0x80;
-        size_t length = is_ascii ? 1 : utf8_character_length(text_after(text, at));
-        if (length == 0) {
-            buffer_add(buffer, (struct text){ text.data + start, at - start });
-            buffer_add(buffer, TEXT(REPLACEMENT_CHARACTER));
-            start = ++at;
-        }
-        at += length;
+    for (size_t valid; (valid = utf8_valid_length(text)) < text.length;
+         text = text_after(text, valid + 1)) {
+        buffer_add(buffer, (struct text){ text.data, valid });
+        buffer_add(buffer, TEXT(REPLACEMENT_CHARACTER));
     }
-    buffer_add(buffer, text_after(text, start));
+    buffer_add(buffer, text);
 }
 
 void buffer_add_printable(struct buffer *buffer, struct text text)

@@ -3,6 +3,8 @@
 #include "base/encoding.h"
 #include "base/number.h"
 
+/* So many are within ±(2^53 − 1) whatever they are. */
+#define SAFE_DIGITS 15
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 static const char escape_letters[] = {
@@ -24,14 +26,19 @@ static bool are_plain(uint64_t word)
 }
 
 /* Copies the leading bytes that need no escape, and returns their number. */
-static size_t copy_plain(char *out, struct text text)
+static inline size_t copy_plain(char *out, struct text text)
 {
     size_t at = 0;
-    for (uint64_t word; at + sizeof word <= text.length; at += sizeof word) {
+    /* The last word overlaps the one before, so that no bytes are left over. */
+    for (uint64_t word; text.length >= sizeof word; at += sizeof word) {
+        bool is_last = at + sizeof word >= text.length;
+        at = is_last ? text.length - sizeof word : at;
         memcpy(&word, text.data + at, sizeof word);
         if (!are_plain(word))
             break;
         memcpy(out + at, &word, sizeof word);
+        if (is_last)
+            return text.length;
     }
     for (; at < text.length && is_plain((unsigned char)text.data[at]); at++)
         out[at] = text.data[at];
@@ -75,6 +82,11 @@ size_t json_string_size(struct text string)
 {
     size_t size = string.length + 2;
     for (size_t at = 0; at < string.length; at++) {
+        for (uint64_t word; at + sizeof word < string.length; at += sizeof word) {
+            memcpy(&word, string.data + at, sizeof word);
+            if (!are_plain(word))
+                break;
+        }
         unsigned char c = (unsigned char)string.data[at];
         if (is_plain(c))
             continue;
@@ -108,20 +120,54 @@ static void add_embedded(struct buffer *out, struct text json)
     buffer_add_utf8(out, text_after(json, start));
 }
 
+/* Most of a reply is short strings and numbers, which go straight into the room that the buffer
+ * has. Returns where the value ends, or NULL for one that needs more care. */
+static inline char *write_simple(char *out, const char *limit, const struct value *value)
+{
+    enum value_kind kind = value->kind;
+    struct text text = value->text;
+    if (kind == VALUE_NULL || kind == VALUE_BOOL)
+        text = kind == VALUE_NULL ? TEXT("null") : value->boolean ? TEXT("true") : TEXT("false");
+    else if (kind != VALUE_STRING && kind != VALUE_NUMBER &&
+             (kind != VALUE_INTEGER || text.length > SAFE_DIGITS))
+        return NULL;
+    if (text.length + sizeof "\"\":" >= (size_t)(limit - out))
+        return NULL;
+    bool is_quoted = kind == VALUE_STRING;
+    *out = '"';
+    out += is_quoted;
+    if (copy_plain(out, text) != text.length)
+        return NULL;
+    out[text.length] = '"';
+    return out + text.length + is_quoted;
+}
+
+static inline void add_followed_by(struct buffer *out, const struct value *value, char separator)
+{
+    char *end = write_simple(out->data + out->length, out->data + out->capacity, value);
+    if (end != NULL) {
+        *end = separator;
+        out->length = (size_t)(end + 1 - out->data);
+    } else {
+        json_encode(out, value);
+        buffer_add_char(out, separator);
+    }
+}
+
 static void add_container(struct buffer *out, const struct value *value)
 {
     bool is_object = value->kind == VALUE_OBJECT;
+    char close = is_object ? '}' : ']';
     buffer_add_char(out, is_object ? '{' : '[');
-    for (size_t i = 0; i < value->count; i++) {
-        if (i > 0)
-            buffer_add_char(out, ',');
-        if (is_object) {
-            json_encode_string(out, value->members[i].key);
-            buffer_add_char(out, ':');
-        }
-        json_encode(out, is_object ? &value->members[i].value : &value->items[i]);
+    if (value->count == 0)
+        buffer_add_char(out, close);
+    for (size_t i = 0, count = out->failed ? 0 : value->count; i < count; i++) {
+        if (is_object)
+            add_followed_by(out, &(struct value){ VALUE_STRING, .text = value->members[i].key },
+                            ':');
+        add_followed_by(out, is_object ? &value->members[i].value : &value->items[i],
+                        (char)(i + 1 < count ? ',' : close));
     }
-    buffer_add_char(out, is_object ? '}' : ']');
 }
 
 static void add_number(struct buffer *out, struct text text, bool is_bare)
@@ -147,7 +193,7 @@ void json_encode(struct buffer *out, const struct value *value)
         buffer_add(out, text);
         break;
     case VALUE_INTEGER:
-        add_number(out, text, text.length < 16 || number_is_safe_integer(text));
+        add_number(out, text, number_is_safe_integer(text));
         break;
     case VALUE_FLOAT:
         add_number(out, text, text.length > 0 && ascii_is_digit(text.data[text.length - 1]));

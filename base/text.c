@@ -128,16 +128,22 @@ size_t utf8_character_length(struct text text)
     return length;
 }
 
-bool utf8_is_valid(struct text text)
+size_t utf8_valid_length(struct text text)
 {
-    for (size_t at = 0; at < text.length;) {
-        bool is_ascii = (unsigned char)text.data[at] < 0x80;
-        size_t length = is_ascii ? 1 : utf8_character_length(text_after(text, at));
+    size_t at = 0;
+    while (at < text.length) {
+        uint64_t word = UINT64_MAX;
+        if (at + sizeof word <= text.length)
+            memcpy(&word, text.data + at, sizeof word);
+        size_t length = (word & UINT64_C(0x8080808080808080)) == 0 ? sizeof word
+                        : (unsigned char)text.data[at] < 0x80
+                            ? 1
+                            : utf8_character_length(text_after(text, at));
         if (length == 0)
-            return false;
+            break;
         at += length;
     }
-    return true;
+    return at;
 }
 
 struct text utf8_clip(struct text text, size_t limit)

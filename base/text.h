@@ -63,7 +63,14 @@ void text_write_hex(char *out, struct text bytes);
 
 /* Length of the well-formed UTF-8 character that starts `text`, or 0. */
 size_t utf8_character_length(struct text text);
-bool utf8_is_valid(struct text text);
+/* Of the part before the first bad byte. */
+size_t utf8_valid_length(struct text text);
+
+static inline bool utf8_is_valid(struct text text)
+{
+    return utf8_valid_length(text) == text.length;
+}
+
 /* At most `limit` bytes, never ending inside a character. */
 struct text utf8_clip(struct text text, size_t limit);
 

@@ -194,8 +194,8 @@ bool yaml_decode(struct arena *arena, struct text input, const char *source, str
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         return error_out_of_memory(error);
-    yaml_parser_set_input_string(&parser, (const unsigned char *)(input.data ? input.data : ""),
-                                 input.length);
+    input = input.data ? input : TEXT("");
+    yaml_parser_set_input_string(&parser, (const unsigned char *)input.data, input.length);
     bool is_good = true;
     for (bool has_ended = false; is_good && !has_ended;) {
         yaml_event_t event;

@@ -27,7 +27,7 @@ static bool resolve(struct call *call, struct error *error)
     job->trail.database = key;
     if (call->caller.agent == NULL)
         return error_set(error, ERROR_ACCESS_DENIED, "The policy has no agent \"%s\".", job->agent);
-    if (!has_tool || call->match.tool->engines == 0)
+    if (!has_tool || call->match.tool == NULL || call->match.tool->engines == 0)
         return has_tool;
 
     call->grant = access_find_grant(&call->caller, key, error);
@@ -46,7 +46,7 @@ const struct database_policy *pipeline_foresee(const struct policy *policy, stru
     bool is_resolved = resolve(&call, &error);
     job->trail.database = NULL;
     const struct tool *tool = call.match.tool;
-    *is_quick = is_resolved ? tool->run == cancel_tool : tool == NULL || !tool->may_write;
+    *is_quick = tool == NULL || (is_resolved ? tool->run == cancel_tool : !tool->may_write);
     return call.database;
 }
 
@@ -186,11 +186,11 @@ void pipeline_run(void *context, struct job *job)
     policy_release(policy);
 }
 
-void pipeline_finish(void *context, struct job *job)
+void pipeline_finish(void *context, struct job *job, enum workload rest)
 {
     struct service *service = context;
     if (job->finished_ns != 0)
-        publisher_submit(service->publisher, job);
+        publisher_submit(service->publisher, job, rest);
     else
         job_destroy(job);
 }

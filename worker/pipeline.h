@@ -2,7 +2,7 @@
 #ifndef SLUICE_WORKER_PIPELINE_H
 #define SLUICE_WORKER_PIPELINE_H
 
-#include "worker/job.h"
+#include "worker/scheduler.h"
 
 /* The database that the job will use if the policy stays as it is, or NULL. It decides nothing but
  * where the job waits. Without one, *is_quick says whether the job will touch no database. */
@@ -11,6 +11,6 @@ const struct database_policy *pipeline_foresee(const struct policy *policy, stru
 
 /* The scheduler's two callbacks. `context` is the service. */
 void pipeline_run(void *context, struct job *job);
-void pipeline_finish(void *context, struct job *job);
+void pipeline_finish(void *context, struct job *job, enum workload rest);
 
 #endif

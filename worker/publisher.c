@@ -12,6 +12,11 @@
 /* Events come whether or not the broker takes them, and cannot be made to wait. */
 #define MAX_UNSENT_WITH_EVENTS_BYTES (MAX_UNSENT_BYTES * 4)
 #define LAST_ATTEMPTS_MS 5000
+/* A round trip costs the broker as much as a dozen small jobs. While jobs wait for a connection
+ * anyway, replies gather up to these. */
+#define GATHER_NS (500 * INT64_C(1000))
+#define GATHER_JOBS 24
+#define GATHER_BYTES ((size_t)64 << 10)
 
 struct publisher {
     struct service *service;
@@ -20,7 +25,7 @@ struct publisher {
     atomic_bool is_refused;
     _Atomic int64_t busy_since_ns;
 
-    /* The thread's own. */
+    /* Of the thread that has set is_sending. */
     struct audit_chain *chain;
     int64_t gives_up_ns;
     bool has_given_up;
@@ -34,28 +39,35 @@ struct publisher {
     struct job *first;
     struct job **end;
     size_t unsent_bytes;
+    size_t queued_jobs;
+    size_t queued_reply_bytes;
+    bool is_due; /* something in the list should not wait for more */
+    bool is_sending;
     bool is_stopping;
 };
 
-static void append_and_unlock(struct publisher *publisher, struct job *job)
+static void append(struct publisher *publisher, struct job *job)
 {
-    bool was_empty = publisher->first == NULL;
     job->next = NULL;
     job->held_bytes = arena_size(job->arena);
     *publisher->end = job;
     publisher->end = &job->next;
     publisher->unsent_bytes += job->held_bytes;
-    pthread_mutex_unlock(&publisher->lock);
-    if (was_empty)
-        pthread_cond_signal(&publisher->has_work);
+    publisher->queued_jobs++;
+    publisher->queued_reply_bytes += job->reply.length;
 }
 
-void publisher_submit(struct publisher *publisher, struct job *job)
+static void append_and_unlock(struct publisher *publisher, struct job *job, bool may_gather)
 {
-    pthread_mutex_lock(&publisher->lock);
-    while (publisher->unsent_bytes > MAX_UNSENT_BYTES)
-        pthread_cond_wait(&publisher->has_room, &publisher->lock);
-    append_and_unlock(publisher, job);
+    bool was_due = publisher->is_due;
+    append(publisher, job);
+    publisher->is_due |= !may_gather || publisher->queued_jobs >= GATHER_JOBS ||
+                         publisher->queued_reply_bytes >= GATHER_BYTES;
+    bool wakes =
+        !publisher->is_sending && (publisher->queued_jobs == 1 || publisher->is_due != was_due);
+    pthread_mutex_unlock(&publisher->lock);
+    if (wakes)
+        pthread_cond_signal(&publisher->has_work);
 }
 
 static void record_event(void *context, const char *event, const struct value *fields)
@@ -69,7 +81,7 @@ static void record_event(void *context, const char *event, const struct value *f
     pthread_mutex_lock(&publisher->lock);
     if (job != NULL && !job->audit.failed &&
         publisher->unsent_bytes <= MAX_UNSENT_WITH_EVENTS_BYTES) {
-        append_and_unlock(publisher, job);
+        append_and_unlock(publisher, job, false);
         return;
     }
     pthread_mutex_unlock(&publisher->lock);
@@ -82,26 +94,19 @@ struct event_sink publisher_events(struct publisher *publisher)
     return (struct event_sink){ record_event, publisher };
 }
 
-/* Whatever is finished, without waiting for more. None once the publisher has stopped. */
-static size_t take_batch(struct publisher *publisher, size_t sent_bytes, size_t *bytes)
+static size_t take_batch(struct publisher *publisher)
 {
-    pthread_mutex_lock(&publisher->lock);
-    if (publisher->unsent_bytes > MAX_UNSENT_BYTES)
-        pthread_cond_broadcast(&publisher->has_room);
-    publisher->unsent_bytes -= sent_bytes;
-    while (publisher->first == NULL && !publisher->is_stopping)
-        pthread_cond_wait(&publisher->has_work, &publisher->lock);
-
     size_t count = 0, reply_bytes = 0;
-    for (*bytes = 0; publisher->first && count < MAX_BATCH_JOBS && reply_bytes < MAX_BATCH_BYTES;) {
+    while (publisher->first != NULL && count < MAX_BATCH_JOBS && reply_bytes < MAX_BATCH_BYTES) {
         struct job *job = publisher->jobs[count++] = publisher->first;
         publisher->first = job->next;
         reply_bytes += job->reply.length;
-        *bytes += job->held_bytes;
     }
     if (publisher->first == NULL)
         publisher->end = &publisher->first;
-    pthread_mutex_unlock(&publisher->lock);
+    publisher->queued_jobs -= count;
+    publisher->queued_reply_bytes -= reply_bytes;
+    publisher->is_due = publisher->first != NULL;
     return count;
 }
 
@@ -160,22 +165,61 @@ static bool send_batch(struct publisher *publisher, size_t count)
     }
 }
 
+/* Called and returning with the lock held, which it lets go meanwhile. */
+static void publish_batch(struct publisher *publisher)
+{
+    size_t count = take_batch(publisher), bytes = 0;
+    publisher->is_sending = true;
+    pthread_mutex_unlock(&publisher->lock);
+
+    for (size_t i = 0; i < count; i++)
+        publisher->completions[i] = seal(publisher, publisher->jobs[i]);
+    /* Counted first, so that whoever has seen a reply finds it in the metrics. */
+    metrics_count_jobs(publisher->service->metrics, publisher->jobs, count);
+    publisher->has_given_up = publisher->has_given_up || !send_batch(publisher, count);
+    for (size_t i = 0; i < count; i++) {
+        publisher->has_lost_jobs |=
+            publisher->has_given_up && publisher->jobs[i]->kind == JOB_DELIVERED;
+        bytes += publisher->jobs[i]->held_bytes;
+        job_destroy(publisher->jobs[i]);
+    }
+
+    pthread_mutex_lock(&publisher->lock);
+    publisher->is_sending = false;
+    if (publisher->unsent_bytes > MAX_UNSENT_BYTES)
+        pthread_cond_broadcast(&publisher->has_room);
+    publisher->unsent_bytes -= bytes;
+}
+
+void publisher_submit(struct publisher *publisher, struct job *job, enum workload rest)
+{
+    pthread_mutex_lock(&publisher->lock);
+    while (publisher->unsent_bytes > MAX_UNSENT_BYTES)
+        pthread_cond_wait(&publisher->has_room, &publisher->lock);
+    if (rest != WORKLOAD_NONE || publisher->is_sending || publisher->first != NULL) {
+        append_and_unlock(publisher, job, rest == WORKLOAD_BACKLOG);
+        return;
+    }
+    append(publisher, job);
+    publish_batch(publisher);
+    if (publisher->first != NULL)
+        pthread_cond_signal(&publisher->has_work);
+    pthread_mutex_unlock(&publisher->lock);
+}
+
 static void *publish(void *context)
 {
     struct publisher *publisher = context;
-    size_t bytes = 0;
-    for (size_t count; (count = take_batch(publisher, bytes, &bytes)) > 0;) {
-        for (size_t i = 0; i < count; i++)
-            publisher->completions[i] = seal(publisher, publisher->jobs[i]);
-        /* Counted first, so that whoever has seen a reply finds it in the metrics. */
-        metrics_count_jobs(publisher->service->metrics, publisher->jobs, count);
-        publisher->has_given_up = publisher->has_given_up || !send_batch(publisher, count);
-        for (size_t i = 0; i < count; i++) {
-            publisher->has_lost_jobs |=
-                publisher->has_given_up && publisher->jobs[i]->kind == JOB_DELIVERED;
-            job_destroy(publisher->jobs[i]);
-        }
+    pthread_mutex_lock(&publisher->lock);
+    while (publisher->first != NULL || !publisher->is_stopping) {
+        if (publisher->first == NULL || publisher->is_sending)
+            pthread_cond_wait(&publisher->has_work, &publisher->lock);
+        else if (publisher->is_due ||
+                 !clock_cond_wait_until(&publisher->has_work, &publisher->lock,
+                                        publisher->first->finished_ns + GATHER_NS))
+            publish_batch(publisher);
     }
+    pthread_mutex_unlock(&publisher->lock);
     return NULL;
 }
 
@@ -189,7 +233,7 @@ struct publisher *publisher_create(struct service *service, struct error *error)
     publisher->service = service;
     publisher->end = &publisher->first;
     pthread_mutex_init(&publisher->lock, NULL);
-    pthread_cond_init(&publisher->has_work, NULL);
+    clock_cond_init(&publisher->has_work);
     pthread_cond_init(&publisher->has_room, NULL);
     publisher->chain = audit_chain_create(service->links, error);
     if (publisher->chain != NULL)

@@ -2,7 +2,7 @@
 #ifndef SLUICE_WORKER_PUBLISHER_H
 #define SLUICE_WORKER_PUBLISHER_H
 
-#include "worker/job.h"
+#include "worker/scheduler.h"
 #include "worker/service.h"
 
 struct publisher *publisher_create(struct service *service, struct error *error);
@@ -11,8 +11,9 @@ bool publisher_start(struct publisher *publisher, struct error *error);
 bool publisher_drain(struct publisher *publisher);
 void publisher_destroy(struct publisher *publisher);
 
-/* Any thread. Takes the job over, and waits while too much is unsent. */
-void publisher_submit(struct publisher *publisher, struct job *job);
+/* Any thread. Takes the job over, and waits while too much is unsent. A worker's only job is sent
+ * by the caller, which spares a wake-up; under a backlog a batch may gather for a moment. */
+void publisher_submit(struct publisher *publisher, struct job *job, enum workload rest);
 struct event_sink publisher_events(struct publisher *publisher);
 
 /* False while the broker refuses a batch. */

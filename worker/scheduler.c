@@ -32,7 +32,7 @@ struct runner {
 
 struct scheduler {
     void (*run)(void *context, struct job *job);
-    void (*finish)(void *context, struct job *job);
+    void (*finish)(void *context, struct job *job, enum workload rest);
     void *context;
     int64_t concurrency;
 
@@ -121,6 +121,8 @@ static struct runner *find_runner(struct scheduler *scheduler)
         scheduler->idle = runner->next;
         return runner;
     }
+    if (scheduler->runner_count == (size_t)scheduler->concurrency + EXPRESS_RUNNERS)
+        return NULL;
     runner = &scheduler->runners[scheduler->runner_count];
     runner->scheduler = scheduler;
     sem_init(&runner->wake, 0, 0);
@@ -156,17 +158,10 @@ static void dispatch_and_unlock(struct scheduler *scheduler, int64_t now_ns)
     }
 }
 
-/* Frees the finished job's place. False when the runner has gone idle. */
-static bool take_next(struct runner *runner)
+/* Called with the lock, which it lets go. False when the runner has gone idle. */
+static bool take_next_and_unlock(struct runner *runner, int64_t now_ns)
 {
     struct scheduler *scheduler = runner->scheduler;
-    int64_t now_ns = clock_now_ns();
-    pthread_mutex_lock(&scheduler->lock);
-    runner->job->lane->running--;
-    scheduler->running--;
-    scheduler->held_bytes -= runner->job->held_bytes;
-    scheduler->finished_in_period++;
-    runner->job = NULL;
     struct lane **link = find_startable(scheduler);
     if (link != NULL) {
         assign(scheduler, link, runner, now_ns);
@@ -178,25 +173,56 @@ static bool take_next(struct runner *runner)
     return link != NULL;
 }
 
+static enum workload free_place(struct scheduler *scheduler, const struct job *job)
+{
+    job->lane->running--;
+    scheduler->running--;
+    scheduler->held_bytes -= job->held_bytes;
+    scheduler->finished_in_period++;
+    if (scheduler->running == 0 && scheduler->waiting == 0)
+        return WORKLOAD_NONE;
+    return job->lane->first_turn != NULL && scheduler->waiting > (size_t)job->lane->limit
+               ? WORKLOAD_BACKLOG
+               : WORKLOAD_SOME;
+}
+
+/* False when the runner has gone idle. */
+static bool run_job(struct runner *runner, struct job *job)
+{
+    struct scheduler *scheduler = runner->scheduler;
+    scheduler->run(scheduler->context, job);
+
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&scheduler->lock);
+    runner->job = NULL;
+    enum workload rest = free_place(scheduler, job);
+    if (rest != WORKLOAD_NONE) {
+        bool has_job = take_next_and_unlock(runner, now_ns);
+        scheduler->finish(scheduler->context, job, rest);
+        return has_job;
+    }
+    /* Now `finish` may take its time, so the runner is not offered for a job until afterwards. */
+    pthread_mutex_unlock(&scheduler->lock);
+    scheduler->finish(scheduler->context, job, rest);
+    pthread_mutex_lock(&scheduler->lock);
+    return take_next_and_unlock(runner, clock_now_ns());
+}
+
 static void *run_jobs(void *context)
 {
     struct runner *runner = context;
-    struct scheduler *scheduler = runner->scheduler;
     pthread_setname_np(pthread_self(), "runner");
-    for (bool has_job = false;;) {
+    for (bool has_job = false;; has_job = run_job(runner, runner->job)) {
         while (!has_job && sem_wait(&runner->wake) != 0)
             continue;
-        struct job *job = runner->job;
-        if (job == NULL)
+        if (runner->job == NULL)
             return NULL;
-        scheduler->run(scheduler->context, job);
-        has_job = take_next(runner);
-        scheduler->finish(scheduler->context, job);
     }
 }
 
-struct scheduler *scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job),
-                                   void (*finish)(void *context, struct job *job), void *context)
+struct scheduler *
+scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job),
+                 void (*finish)(void *context, struct job *job, enum workload rest), void *context)
 {
     size_t runners = (size_t)concurrency + EXPRESS_RUNNERS;
     struct scheduler *scheduler = calloc(1, sizeof *scheduler + runners * sizeof(struct runner));

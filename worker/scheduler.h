@@ -12,10 +12,18 @@ struct scheduler_counts {
     int64_t oldest_start_ns; /* of a running job, or 0 */
 };
 
+/* What else the worker had to do when a job finished. */
+enum workload {
+    WORKLOAD_NONE,
+    WORKLOAD_SOME,
+    WORKLOAD_BACKLOG, /* every runner of the job's lane has another job waiting for it */
+};
+
 /* Both callbacks run on a runner thread: `run` in the job's lane, and `finish`, which takes the
  * job over, once the lane is free for the next. Runners are started as they are needed. */
-struct scheduler *scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job),
-                                   void (*finish)(void *context, struct job *job), void *context);
+struct scheduler *
+scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job),
+                 void (*finish)(void *context, struct job *job, enum workload rest), void *context);
 /* Waits for the running jobs, and starts no more. */
 void scheduler_stop(struct scheduler *scheduler);
 /* Destroys the jobs that never started, which the queue hands back when it closes. */

@@ -59,6 +59,7 @@ static void tune_allocator(void)
      * would keep several times the memory that is in use. Large replies come and go too often to
      * be mapped afresh each time. */
     mallopt(M_ARENA_MAX, 4);
+    mallopt(M_MXFAST, 0);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }

@@ -67,7 +67,7 @@ static struct pg_plan *add_plan(struct pg_session *session, const struct stateme
     for (size_t i = 0; i < count; i++)
         plan->natural_types[i] = pg_natural_type(&statement->parameters[i]);
     plan->may_be_named = session->is_direct && !may_name_a_moment(plan->text.data);
-    snprintf(plan->name, sizeof(plan->name), "s%zu", slot);
+    snprintf(plan->name, sizeof(plan->name), "s%u", (unsigned)slot);
     session->plan_hashes[slot] = hash;
     return plan;
 }

@@ -135,7 +135,8 @@ int main(int argc, char **argv)
     ends_ns = began_ns + (int64_t)(strtod(argv[3], NULL) * NS_PER_SECOND);
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        pthread_create(&threads[i], NULL, drivers[endpoint.engine], NULL);
+        if (pthread_create(&threads[i], NULL, drivers[endpoint.engine], NULL) != 0)
+            abort();
     for (size_t i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     printf("{\"calls\":%ld,\"failed\":%ld,\"seconds\":%f}\n", calls, failed,

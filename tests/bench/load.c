@@ -8,6 +8,7 @@
 #include <hiredis.h>
 #include <inttypes.h>
 #include <librdkafka/rdkafka.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -223,6 +224,9 @@ static double percentile_ms(const struct load *load, size_t percent)
 int main(int argc, char **argv)
 {
     require(argc == 9, "usage: load BROKER PORT PREFIX ENCODING IN_FLIGHT SECONDS JOB EXPECTED");
+    /* The client shares the machine, so it should not map each large reply afresh. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
     static struct load load;
     load.arena = load.body.arena = load.run_tag.arena = arena_create(ARENA_UNBOUNDED);
     require(load.arena != NULL, "out of memory");

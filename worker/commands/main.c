@@ -8,7 +8,8 @@ int main(int argc, char **argv)
 {
     /* Memory holds logins and rows, so it is never dumped. A core_pattern that pipes ignores the
      * limit, hence the second call; LeakSanitizer cannot work under it. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) != 0)
+        return 1;
 #ifndef SLUICE_SANITIZED
     prctl(PR_SET_DUMPABLE, 0);
 #endif
