@@ -5,6 +5,17 @@
 
 #define GROUP_TIMEOUT_MS 2000
 
+static int64_t members_in(rd_kafka_event_t *answer)
+{
+    size_t count = 0;
+    const rd_kafka_ConsumerGroupDescription_t **groups =
+        rd_kafka_DescribeConsumerGroups_result_groups(
+            rd_kafka_event_DescribeConsumerGroups_result(answer), &count);
+    if (count == 0 || rd_kafka_ConsumerGroupDescription_error(groups[0]) != NULL)
+        return -1;
+    return (int64_t)rd_kafka_ConsumerGroupDescription_member_count(groups[0]);
+}
+
 static int64_t count_members(struct queue *queue)
 {
     struct kafka *kafka = queue->state;
@@ -12,15 +23,7 @@ static int64_t count_members(struct queue *queue)
         admin_begin(queue, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, GROUP_TIMEOUT_MS);
     rd_kafka_DescribeConsumerGroups(kafka->admin, &kafka->group, 1, call.options, call.answer);
     rd_kafka_event_t *answer = NULL;
-    size_t count = 0;
-    const rd_kafka_ConsumerGroupDescription_t **groups =
-        admin_finish(call, &answer) == 0
-            ? rd_kafka_DescribeConsumerGroups_result_groups(
-                  rd_kafka_event_DescribeConsumerGroups_result(answer), &count)
-            : NULL;
-    int64_t members = -1;
-    if (count > 0 && rd_kafka_ConsumerGroupDescription_error(groups[0]) == NULL)
-        members = (int64_t)rd_kafka_ConsumerGroupDescription_member_count(groups[0]);
+    int64_t members = admin_finish(call, &answer) == 0 ? members_in(answer) : -1;
     rd_kafka_event_destroy(answer);
     return members;
 }
