@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "worker/databases.h"
 #include "worker/pipeline.h"
 #include "worker/worker.h"
 
@@ -14,12 +15,13 @@
 
 static const char schema[] = "CREATE TABLE items (id integer PRIMARY KEY, label text, secret text);"
                              "INSERT INTO items VALUES (1, 'a', 'hidden'), (2, 'b', 'hidden');"
+                             "CREATE VIEW labels AS SELECT label, secret AS code FROM items;"
                              "CREATE TABLE payroll (id integer)";
 
 static const char policy[] =
     "databases:\n"
     "  shop: {engine: sqlite, file: shop.db, ai_queries: true, adhoc_sql: true, writable: true,\n"
-    "         tables: [items], mask: [secret], max_bytes: 4000}\n"
+    "         tables: [items, labels], mask: [secret], max_bytes: 4000}\n"
     "agents: {a: {databases: {shop: {allow_write: true}}}}\n"
     "templates:\n"
     "  one: {database: shop, statement: 'SELECT * FROM items WHERE id = ?',\n"
@@ -27,6 +29,8 @@ static const char policy[] =
 
 static struct scenario {
     const char *tool, *args, *outcome;
+    enum encoding encoding;
+    bool loads_catalog; /* as a database's first job does */
 } scenarios[] = {
     { "sql_query",
       "{\"query\":\"WITH i AS (SELECT * FROM items) SELECT * FROM i WHERE id > "
@@ -47,6 +51,16 @@ static struct scenario {
     { "one", "{\"id\":\"1\"}", "ok" },
     { "sql_schema", "{\"tableName\":\"items\",\"includeIndexes\":true}", "ok" },
     { "list_tools", "{}", "ok" },
+    { "sql_query", "{\"query\":\"SELECT ?, x'00ff', 1.5, * FROM items\",\"params\":[{\"k\":[1]}]}",
+      "ok", ENCODING_MSGPACK },
+    { "sql_query", "{\"query\":\"SELECT lable FROM items\"}", "query_failed", ENCODING_MSGPACK },
+    { "sql_query",
+      "\"{\\\"query\\\":\\\"SELECT label FROM items\\\",\\\"output_format\\\":\\\"csv\\\"}\"",
+      "ok" },
+    { "sql_query", "{\"query\":\"SELECT * FROM labels, items\"}", "ok", .loads_catalog = true },
+    { "sql_query", "{\"query\":\"SELECT code FROM labels\"}", "query_failed",
+      .loads_catalog = true },
+    { "inspectDatabaseSchema", "{}", "ok", .loads_catalog = true },
 };
 
 static char folder[] = "/tmp/sluice-unit-XXXXXX";
@@ -55,23 +69,48 @@ static struct links *links;
 static struct worker *worker;
 static struct error error;
 
-/* The reply's result or error. *fired says whether the job made that many allocations. */
-static const struct value *run_job(const struct scenario *scenario, size_t failing, bool *fired)
+static struct text make_body(const struct scenario *scenario)
 {
     static int serial;
-    struct delivery delivery = { .attempt = 1 };
-    delivery.body =
-        text_of(arena_printf(arena, "{\"id\":\"%08d\",\"agent\":\"a\",\"tool\":\"%s\",\"args\":%s}",
-                             serial++, scenario->tool, scenario->args));
+    const char *json =
+        arena_printf(arena, "{\"id\":\"%08d\",\"agent\":\"a\",\"tool\":\"%s\",\"args\":%s}",
+                     serial++, scenario->tool, scenario->args);
+    struct value job;
+    struct buffer body = { .arena = arena };
+    assert_true(json_decode(arena, text_of(json), &job, &error));
+    value_encode(&body, scenario->encoding, &job);
+    return buffer_text(&body);
+}
+
+/* The reply's result or error; NULL where it says that memory ran out. *fired says whether the job
+ * made that many allocations. */
+static const struct value *run_job(const struct scenario *scenario, size_t failing, bool *fired)
+{
+    struct delivery delivery = { .attempt = 1, .body = make_body(scenario) };
+    if (scenario->loads_catalog)
+        databases_forget_catalog(worker_service(worker)->databases, "shop");
     struct job *job = job_create(JOB_DELIVERED);
-    job_read(job, &delivery, "sluice.replies");
     arena_fail_after(failing);
+    job_read(job, &delivery, "sluice.replies");
+    if (job->delivery.body.data == NULL) {
+        /* The intake stops the worker then, and the broker delivers the job again. */
+        *fired = true;
+        job_destroy(job);
+        return NULL;
+    }
     pipeline_run(worker_service(worker), job);
     *fired = arena_fail_after(0) == 0;
 
     struct value reply;
-    assert_true(json_decode(arena, buffer_text(&job->reply), &reply, &error));
-    assert_null(strstr(job->reply.data, "hidden"));
+    if (job->reply_to == NULL) {
+        /* Not even the envelope could be read, so the dead topic keeps the job. */
+        assert_true(job->is_buried);
+        assert_non_null(strstr(job->error.message, "memory"));
+        job_destroy(job);
+        return NULL;
+    }
+    assert_true(value_decode(arena, scenario->encoding, buffer_text(&job->reply), &reply, &error));
+    assert_null(memmem(job->reply.data, job->reply.length, "hidden", strlen("hidden")));
     assert_non_null(strstr(buffer_text(&job->audit).data, error_code_name(job->error.code)));
     if (failing == 0)
         assert_string_equal(error_code_name(job->error.code), scenario->outcome);
