@@ -6,7 +6,7 @@ from .databases import Database, MariaDB, MongoDB, MySQL, PgBouncer, Postgres, w
 from .deployment import AGENT, Deployment, Worker, merge, write_yaml
 from .messages import check_no_secret, check_schema, dumps, loads
 from .process import CANARY, Process, free_port, new_folder, run, unique, wait_until
-from .programs import BINARY, CACHE, NODE_MODULES, ROOT, corpus, missing, node, program
+from .programs import BINARY, CACHE, NODE_MODULES, ROOT, SANITIZED, corpus, missing, node, program
 from .proxy import Proxy
 from .registry import ALL_KINDS, BROKERS, SQL_KINDS, database, kinds, shared
 from .server import Server

@@ -16,10 +16,11 @@ from . import messages, sqlserver
 from .command import cli, environment
 from .databases import Database, workspace
 from .process import CANARY, Process, free_port, new_folder, unique, wait_until
-from .programs import BINARY
+from .programs import BINARY, SANITIZED
 from .registry import shared
 
 AGENT = "tester"
+MEMORY_MB = 256
 SCHEMA_CHECKS = 200  # for each deployment and kind of message: validation is slow
 
 
@@ -85,6 +86,10 @@ class Worker(Process):
     def peak_memory_mb(self):
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+    def check_memory(self):
+        """Fail if it ever passed its bound. A sanitizer's own memory says nothing of that."""
+        assert SANITIZED or self.peak_memory_mb < MEMORY_MB, f"{self.peak_memory_mb:.0f} MB"
 
 
 class Deployment:

@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("SLUICE_BINARY", ROOT / "build/sluice")).resolve()
+SANITIZED = BINARY.exists() and bool(re.search(rb"__[at]san_init", BINARY.read_bytes()))
 CACHE = Path(subprocess.check_output([ROOT / "dev", "cache"], text=True).strip())
 NODE_MODULES = CACHE / "node/node_modules"
 

@@ -122,9 +122,7 @@ def _sized_token(token, body):
 def login_accepted(database, redirect=None):
     reply = _sized_token(0xE3, b"\x01" + counted(database) + counted("master"))
     reply += _sized_token(0xE3, b"\x07\x05" + COLLATION + b"\0")
-    reply += _sized_token(
-        0xAD, b"\x01" + VERSION + counted("Microsoft SQL Server") + b"\x10\0\0\0"
-    )
+    reply += _sized_token(0xAD, b"\x01" + VERSION + counted("Microsoft SQL Server") + b"\x10\0\0\0")
     if redirect:
         route = struct.pack("<BH", 0, redirect[1]) + counted(redirect[0], "H")
         reply += _sized_token(0xE3, struct.pack("<BH", 20, len(route)) + route + b"\0\0")
