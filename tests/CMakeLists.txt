@@ -12,6 +12,11 @@ target_link_libraries(test_support PUBLIC worker PkgConfig::CMOCKA PkgConfig::BA
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC SLUICE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
+if(SLUICE_SANITIZE MATCHES thread)
+  file(GLOB sanitizer_sources sanitizer/*.c)
+  target_sources(sluice PRIVATE ${sanitizer_sources})
+endif()
+
 function(add_test_program name source)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
