@@ -123,7 +123,9 @@ const char *path_label(struct reader *reader, const struct path *path)
     struct buffer label = { .arena = reader->arena };
     const struct sql_name parts[] = { path->outer_qualifier, path->qualifier, path->name };
     for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
-        if (label.length > 0 && parts[i].data != NULL)
+        if (parts[i].data == NULL)
+            continue;
+        if (label.length > 0)
             buffer_add_char(&label, '.');
         buffer_add(&label, name_text(parts[i]));
     }
