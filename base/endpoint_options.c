@@ -37,8 +37,9 @@ static const struct option {
     { ALL, PASSWORD, NAMES("password", "pwd") },
     { ALL, TLS_MODE, NAMES("sslmode", "ssl", "tls", "requiressl", "encrypt", "sslaccept") },
     { ALL, TLS_TRUSTS_ANY,
-      NAMES("trustServerCertificate", "tlsInsecure", "tlsAllowInvalidCertificates",
-            "tlsAllowInvalidHostnames") },
+      NAMES("trustServerCertificate", "tlsInsecure", "tlsAllowInvalidCertificates") },
+    /* No mode checks the chain without the name, so this waives nothing. */
+    { MONGODB, IGNORED, NAMES("tlsAllowInvalidHostnames") },
     { ALL, TLS_AUTHORITY, NAMES("sslrootcert", "ssl-ca", "tlsCAFile", "certificate") },
     { ALL, LOCAL_FILE,
       NAMES("socket", "socketPath", "unix_socket", "localSocket", "pipe", "passfile", "service",
@@ -217,17 +218,38 @@ static bool ask_for_tls(struct endpoint *endpoint, enum tls_mode mode)
     return true;
 }
 
-static bool read_tls_option(struct endpoint_reader *reader, enum meaning meaning, struct text name,
-                            struct text value)
+/* To MongoDB's and SQL Server's drivers, and to those that spell it `tls`, a plain yes also asks
+ * for the certificate to be checked. */
+static bool implies_verification(enum engine_kind engine, struct text name, struct text value)
+{
+    return find_spelling(NAMES("true", "1", "yes", "on", "mandatory"), value) != NULL &&
+           (engine == ENGINE_MONGODB || engine == ENGINE_SQLSERVER || is_spelling_of(name, "tls"));
+}
+
+static bool read_tls_mode(struct endpoint_reader *reader, struct text name, struct text value)
 {
     enum tls_mode mode = TLS_UNSET;
-    bool is_word = parse_tls_word(value, &mode);
-    if (meaning == TLS_MODE)
-        return is_word ? ask_for_tls(reader->endpoint, mode)
-                       : refuse_value(reader, name, NAMES("require", "verify-full", "disable"));
-    if (!is_word)
+    if (!parse_tls_word(value, &mode))
+        return refuse_value(reader, name, NAMES("require", "verify-full", "disable"));
+    reader->implies_verification |= implies_verification(reader->endpoint->engine, name, value);
+    return ask_for_tls(reader->endpoint, mode);
+}
+
+static bool read_tls_trust(struct endpoint_reader *reader, struct text name, struct text value)
+{
+    enum tls_mode mode = TLS_UNSET;
+    if (!parse_tls_word(value, &mode))
         return refuse_value(reader, name, NAMES("true", "false"));
-    return mode != TLS_DISABLE || ask_for_tls(reader->endpoint, TLS_VERIFY_FULL);
+    reader->trusts_any_certificate = mode != TLS_DISABLE;
+    return reader->trusts_any_certificate || ask_for_tls(reader->endpoint, TLS_VERIFY_FULL);
+}
+
+void endpoint_settle_tls(struct endpoint_reader *reader)
+{
+    struct endpoint *endpoint = reader->endpoint;
+    /* mongodb+srv says tls=true unless an option says otherwise. */
+    if (reader->implies_verification || (endpoint->is_srv && endpoint->tls == TLS_UNSET))
+        ask_for_tls(endpoint, reader->trusts_any_certificate ? TLS_REQUIRE : TLS_VERIFY_FULL);
 }
 
 /* PostgreSQL's start-up options could undo the settings that the guard assumes. */
@@ -284,8 +306,9 @@ bool endpoint_read_option(struct endpoint_reader *reader, struct text name, stru
     case PASSWORD:
         return endpoint_read_string(reader, value, &endpoint->password);
     case TLS_MODE:
+        return read_tls_mode(reader, name, value);
     case TLS_TRUSTS_ANY:
-        return read_tls_option(reader, option->meaning, name, value);
+        return read_tls_trust(reader, name, value);
     case TLS_AUTHORITY:
         if (text_is(value, "system"))
             return ask_for_tls(endpoint, TLS_VERIFY_FULL);

@@ -10,6 +10,8 @@ struct endpoint_reader {
     struct error *error;
     /* What is being read may be the rest of a password, so no error quotes it. */
     bool is_discreet;
+    bool implies_verification;
+    bool trusts_any_certificate;
 };
 
 /* Hosts between commas, each with an optional port. Replaces the endpoint's hosts. */
@@ -20,5 +22,7 @@ bool endpoint_read_string(struct endpoint_reader *reader, struct text text, cons
 
 bool endpoint_knows_option(enum engine_kind engine, struct text name);
 bool endpoint_read_option(struct endpoint_reader *reader, struct text name, struct text value);
+/* After the last option, since one may waive what another implies. */
+void endpoint_settle_tls(struct endpoint_reader *reader);
 
 #endif

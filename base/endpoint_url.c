@@ -239,5 +239,6 @@ bool endpoint_read_url(struct arena *arena, struct text url, struct endpoint *en
     bool is_read = endpoint->engine == ENGINE_SQLITE
                        ? read_sqlite_path(&reader, rest)
                        : read_login(&reader, &rest) && read_location(&reader, rest);
+    endpoint_settle_tls(&reader);
     return arena_is_exhausted(arena) ? error_out_of_memory(error) : is_read;
 }
