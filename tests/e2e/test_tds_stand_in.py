@@ -11,7 +11,7 @@ import pytds
 import pytest
 
 import sqlserver_cases
-from harness import CANARY, wait_until
+from harness import CANARY, authority, wait_until
 from harness.tds_stand_in import TdsStandIn
 
 
@@ -86,3 +86,12 @@ def test_another_client_follows_a_redirection(server):
     with TdsStandIn(redirect=(server.host, server.port)) as gateway, connect(gateway) as connection:
         assert connection.cursor().execute_scalar("SELECT n FROM quick") == 1
         assert not gateway.log
+
+
+@pytest.mark.parametrize("encryption", ["offered", "required"])
+def test_another_client_speaks_tls(encryption):
+    with TdsStandIn(encryption=encryption) as server:
+        server.answer("quick", ["n int"], [[1]])
+        with connect(server, cafile=str(authority().cert), validate_host=False) as connection:
+            assert connection.cursor().execute_scalar("SELECT n FROM quick") == 1
+        assert server.logins[-1]["encrypted"]
