@@ -28,6 +28,7 @@ struct statement {
     bool changes_schema;         /* SQLite's DDL */
     bool has_nested_write;       /* in a CTE, where the engine's own figure misses it */
     bool may_leave_state;        /* it may call a function that has side effects */
+    bool needs_fresh_session;    /* it reads what a trigger or a view may have left there */
     struct access_check check;   /* `allows` may be NULL */
     const struct value *command; /* MongoDB: the checked tree, in place of all the above */
 };

@@ -26,6 +26,7 @@ struct verdict {
     enum sql_effect effect;
     bool is_query; /* SELECT, VALUES or TABLE, which can stand in a cursor; not SHOW or EXPLAIN */
     bool has_nested_write; /* in a CTE */
+    bool reads_user_variable;
     size_t parameter_count;
     /* For the audit record. As written at first, and as labels once names are checked. */
     struct name_list tables;

@@ -1,7 +1,5 @@
 #include "engines/mysql/catalog.h"
 
-#include <mysqld_error.h>
-
 #include "engines/catalog_rows.h"
 #include "engines/mysql/result.h"
 
@@ -20,6 +18,8 @@ struct catalog_query {
     " WHEN data_type IN ('datetime', 'timestamp') THEN 'timestamp'"                                \
     " WHEN data_type IN ('decimal', 'date', 'time', 'json') THEN data_type"                        \
     " WHEN data_type LIKE '%binary' OR data_type LIKE '%blob' THEN 'binary'"                       \
+    " WHEN data_type LIKE 'geom%' OR data_type LIKE '%point' OR data_type LIKE '%linestring'"      \
+    "  OR data_type LIKE '%polygon' OR data_type = 'vector' THEN 'binary'"                         \
     " WHEN character_set_name IS NOT NULL OR data_type IN ('uuid', 'inet4', 'inet6') THEN 'text'"  \
     " END"
 
@@ -81,12 +81,6 @@ static const char stored_functions[] =
     "SELECT routine_schema, routine_name, 0, sql_data_access = 'MODIFIES SQL DATA' OR"
     " (sql_data_access = 'CONTAINS SQL' AND is_deterministic = 'NO')"
     " FROM information_schema.routines WHERE routine_type = 'FUNCTION'";
-
-/* A loadable function is native code, which declares nothing. */
-static const char mariadb_loadable_functions[] = "SELECT 'mysql', name, 0, 1 FROM mysql.func";
-static const char mysql_loadable_functions[] =
-    "SELECT 'mysql', udf_name, 0, 1 FROM performance_schema.user_defined_functions"
-    " UNION SELECT 'mysql', CONVERT(name USING utf8mb4), 0, 1 FROM mysql.func";
 
 static const char user_schemas[] =
     "SELECT schema_name FROM information_schema.schemata"
@@ -166,16 +160,6 @@ static bool load_schema(struct loader *loader, const char *schema, struct error 
     return true;
 }
 
-static bool load_functions(struct loader *loader, struct error *error)
-{
-    struct row_sink sink = catalog_filler_sink(&loader->filler, CATALOG_FUNCTIONS);
-    const char *loadable =
-        loader->session->is_mariadb ? mariadb_loadable_functions : mysql_loadable_functions;
-    return fetch(loader, stored_functions, NULL, sink, error) &&
-           (fetch(loader, loadable, NULL, sink, error) ||
-            mysql_code_of(error) == ER_TABLEACCESS_DENIED_ERROR);
-}
-
 static void describe_server(const struct mysql_session *session, struct catalog *catalog)
 {
     const char *version = mysql_get_server_info(session->mysql);
@@ -210,7 +194,8 @@ static bool load(struct loader *loader, struct error *error)
         if (!load_schema(loader, loader->schemas.items[i], error))
             return false;
     }
-    return load_functions(loader, error);
+    return fetch(loader, stored_functions, NULL,
+                 catalog_filler_sink(&loader->filler, CATALOG_FUNCTIONS), error);
 }
 
 bool mysql_load_catalog(struct connection *connection, struct catalog *catalog, struct error *error)

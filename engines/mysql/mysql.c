@@ -74,6 +74,8 @@ static bool read_rows(struct connection *connection, const struct statement *sta
                       struct run *run, struct error *error)
 {
     struct mysql_session *session = mysql_session_of(connection);
+    if (statement->needs_fresh_session && !mysql_session_reset(session, error))
+        return false;
     /* A limit would show in an EXPLAIN's plan. An explicit LIMIT overrides it. */
     bool is_limited = statement->is_query && !run->counts_all;
     int64_t started_ns = clock_now_ns();
@@ -130,6 +132,8 @@ static bool write_rows(struct connection *connection, const struct statement *st
                        struct run *run, struct error *error)
 {
     struct mysql_session *session = mysql_session_of(connection);
+    if (statement->needs_fresh_session && !mysql_session_reset(session, error))
+        return false;
     int64_t started_ns = clock_now_ns();
     mysql_session_send_bounds(session, (struct mysql_bounds){ run->timeout_ms, NO_ROW_LIMIT });
     begin(session);

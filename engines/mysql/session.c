@@ -181,21 +181,27 @@ void mysql_session_kill(struct connection *connection)
     mysql_limit_waits(0);
 }
 
+bool mysql_session_reset(struct mysql_session *session, struct error *error)
+{
+    session->may_hold_state = false;
+    bool is_reset = mysql_reset_connection(session->mysql) == 0 ||
+                    mysql_session_fail(session, NULL, TEXT(""), error);
+    prepared_cache_clear(&session->prepared);
+    if (is_reset && pin_settings(session, error))
+        return true;
+    session->base.is_broken = true;
+    return false;
+}
+
 void mysql_session_tidy(struct mysql_session *session)
 {
     struct connection *connection = &session->base;
+    struct error ignored;
     arena_reset(session->statement_arena);
     if (connection->stop != STOP_NONE || session->mysql->net.max_packet > MAX_IDLE_BUFFER_BYTES)
         connection->is_broken = true;
-    if (!session->may_hold_state || connection->is_broken)
-        return;
-
-    struct error ignored;
-    session->may_hold_state = false;
-    connection->is_broken = mysql_reset_connection(session->mysql) != 0;
-    prepared_cache_clear(&session->prepared);
-    if (!connection->is_broken && !pin_settings(session, &ignored))
-        connection->is_broken = true;
+    if (session->may_hold_state && !connection->is_broken)
+        mysql_session_reset(session, &ignored);
 }
 
 atomic_bool *mysql_session_expects_floats(const struct mysql_session *session)

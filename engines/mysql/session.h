@@ -52,6 +52,8 @@ void mysql_session_close(struct connection *connection);
 /* Ends the session at the server, through a second connection. */
 void mysql_session_kill(struct connection *connection);
 
+/* Back to the state after login. A failure breaks the connection. */
+bool mysql_session_reset(struct mysql_session *session, struct error *error);
 /* After a job's last statement: wipes what it left, here and at the server. */
 void mysql_session_tidy(struct mysql_session *session);
 

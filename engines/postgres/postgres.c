@@ -59,18 +59,27 @@ static void queue_entry(struct pg_session *session, const struct ledger_entry *e
         pg_queue_sql(session, INSERT_ENTRY, ENTRY_FIELDS, values);
 }
 
-/* What a trigger or a function set for the session is committed too. A pooler's session is shared,
- * and may hold the pooler's own settings, so it is reset only on suspicion. */
+/* A pooler's session is shared, and may hold the pooler's own settings, so it is cleaned only where
+ * a write can have run a user's code. */
+static const char clean_after_triggers_sql[] =
+    "DO $$ BEGIN IF EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE NOT tgisinternal) THEN"
+    " RESET ALL; SET client_encoding = 'UTF8'; DISCARD TEMP;"
+    " PERFORM pg_catalog.pg_advisory_unlock_all(); END IF; END $$";
+
+/* What a trigger or a function left in the session is committed too. */
 static void queue_cleaning(struct pg_session *session)
 {
-    if (!session->is_direct && !session->write_may_leave_state)
+    if (!session->is_direct && !session->write_may_leave_state) {
+        pg_queue_sql(session, clean_after_triggers_sql, 0, NULL);
         return;
+    }
     pg_queue_command(session, PG_RESET);
     if (session->is_direct)
         pg_queue_command(session, PG_PIN);
     else
         pg_queue_sql(session, "SET client_encoding = 'UTF8'", 0, NULL);
     pg_queue_command(session, PG_UNLOCK);
+    pg_queue_command(session, PG_DROP_TEMPORARY);
 }
 
 /* The entry, the COMMIT and the session's cleaning share one round trip. */

@@ -20,6 +20,7 @@ enum pg_command {
     PG_COMMIT,
     PG_RESET,
     PG_UNLOCK,
+    PG_DROP_TEMPORARY,
     PG_PIN,
     PG_COMMAND_COUNT
 };

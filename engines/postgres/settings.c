@@ -17,6 +17,7 @@ static const struct {
     [PG_COMMIT] = { "c", "COMMIT" },
     [PG_RESET] = { "z", "RESET ALL" },
     [PG_UNLOCK] = { "u", "SELECT pg_catalog.pg_advisory_unlock_all()" },
+    [PG_DROP_TEMPORARY] = { "t", "DISCARD TEMP" },
     [PG_PIN] = { "p", NULL },
 };
 

@@ -1,6 +1,7 @@
 /* SQLite's table of functions: connections, transactions and the ledger. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "engines/sql_ledger.h"
@@ -190,8 +191,16 @@ static const struct ledger_sql ledger_sql = {
     .execute = execute_on_ledger,
 };
 
+/* SQLite's `localtime` and `utc` modifiers go by the time zone of the process. */
+static void start(void)
+{
+    setenv("TZ", "UTC0", 1);
+    tzset();
+    lite_bound_memory();
+}
+
 const struct engine sqlite_engine = {
-    .start = lite_bound_memory,
+    .start = start,
     .connect = connect_to_file,
     .disconnect = disconnect,
     .read = read_rows,

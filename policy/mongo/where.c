@@ -35,6 +35,21 @@ static bool names_a_field(const struct value *expression)
     return expression_sees_masks((struct name_list){ &everything, 1 }, expression);
 }
 
+static bool holds_only_nulls(const struct value *list)
+{
+    for (size_t i = 0; list->kind == VALUE_ARRAY && i < list->count; i++) {
+        if (list->items[i].kind != VALUE_NULL)
+            return false;
+    }
+    return list->kind == VALUE_ARRAY;
+}
+
+static bool is_id_and_null(const struct value *first, const struct value *second)
+{
+    return first->kind == VALUE_STRING && text_is(first->text, "$_id") &&
+           second->kind == VALUE_NULL;
+}
+
 static enum truth judge_expression(const struct value *expression)
 {
     const struct member *call = only_member(expression);
@@ -57,7 +72,8 @@ static enum truth judge_expression(const struct value *expression)
     }
     if (count == 2 &&
         key_is_one_of(call->key, KEYS("$eq", "$ne", "$lt", "$lte", "$gt", "$gte", "$cmp")) &&
-        value_equals(&operands[0], &operands[1]))
+        (value_equals(&operands[0], &operands[1]) || is_id_and_null(&operands[0], &operands[1]) ||
+         is_id_and_null(&operands[1], &operands[0])))
         return BY_CONSTANTS;
     return names_a_field(expression) ? BY_FIELDS : BY_CONSTANTS;
 }
@@ -69,7 +85,7 @@ static enum truth judge_operator(struct text path, const struct member *test)
 {
     bool is_id = text_is(path, "_id");
     const struct value *operand = &test->value;
-    bool is_empty_list = operand->kind == VALUE_ARRAY && operand->count == 0;
+    bool is_empty_list = holds_only_nulls(operand) && (is_id || operand->count == 0);
     if (text_is(test->key, "$not"))
         return opposite(judge_field(path, operand));
     if (is_id && text_is(test->key, "$exists"))

@@ -317,7 +317,8 @@ struct sql_facts {
     size_t reference_count;
     struct sql_edit *edits;
     size_t edit_count;
-    const struct token *destroys;      /* DDL that needs allow_drop */
+    const struct token *destroys; /* DDL that needs allow_drop */
+    bool reads_user_variable;
     const char *shows_hidden;          /* a construct that a restricted database refuses */
     struct sql_name new_column;        /* that ALTER TABLE adds */
     const struct exposures *exposures; /* once names have been checked */

@@ -149,6 +149,7 @@ bool guard_check_text(struct arena *arena, const struct database_policy *databas
                                                    : SQL_READS;
     verdict->is_query = facts->kind == STATEMENT_QUERY && verdict->effect == SQL_READS;
     verdict->parameter_count = facts->parameter_count;
+    verdict->reads_user_variable = facts->reads_user_variable;
     LIST_EACH (write, facts->writes)
         verdict->has_nested_write |=
             facts->kind == STATEMENT_WRITE && write->scope->query != facts->root;

@@ -115,6 +115,7 @@ static void parse_variable(struct parser *parser)
     if (text.data[0] == '@' && !text_starts_with(text, "@@")) {
         if (parses(parser, IN_TSQL))
             deny(parser, "A variable", "Write parameters as @p1, @p2 and so on.");
+        parser->facts->reads_user_variable = true;
         parser->facts->shows_hidden = "A user variable, which a trigger may have set,";
     }
     const char *dot = memrchr(text.data, '.', text.length);

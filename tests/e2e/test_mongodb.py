@@ -175,6 +175,11 @@ def test_a_generated_tool_takes_no_operator_as_a_value(s, value):
     assert s.error("shop_items_delete", {"where": {"label": value}})["code"] == "bad_args"
 
 
+def test_a_generated_tool_takes_a_reference_as_a_value(s):
+    where = {"label": {"eq": {"$ref": "items", "$id": 1}}}
+    assert s.result("shop_items_count", {"where": where})["count"] == 0
+
+
 def test_indexed_searches_work_beside_a_mask(s):
     near = {"spot": {"$near": [1, 1]}}
     for where in ({"$text": {"$search": "red"}}, near):

@@ -65,6 +65,18 @@ def test_no_session_state_reaches_the_next_job(s, db):
         assert db.value(locks) == 0
 
 
+def test_what_a_trigger_leaves_in_the_session_ends_with_its_write(s, db):
+    name = table(db, "id int")
+    db.run(f"""
+        CREATE FUNCTION litter() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          PERFORM leave_traces(); CREATE TEMP TABLE scrap (id int); RETURN NEW; END $$;
+        CREATE TRIGGER litter BEFORE INSERT ON {name} FOR EACH ROW EXECUTE FUNCTION litter()""")
+    s.result(*write(f"INSERT INTO {name} VALUES (1)"))
+    assert s.rows("SELECT session_state()") == [[["UTC", ""]]]
+    assert db.value("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 42") == 0
+    assert db.value("SELECT count(*) FROM pg_class WHERE relname = 'scrap'") == 0
+
+
 def test_an_error_has_the_servers_code_and_position(s):
     for extra in ({}, {"count": True}):
         error = s.error("sql_query", {"query": "SELECT 'é', labl FROM big", **extra})

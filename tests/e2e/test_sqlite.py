@@ -191,3 +191,8 @@ def test_several_workers_share_a_file(sluice, journal):
     replies = [s.wait(job_id) for job_id in s.send_jobs(s.job(*call) for call in calls * 40)]
     assert [reply for reply in replies if not reply["ok"]] == []
     assert db.value("SELECT n FROM t") == 40
+
+
+def test_a_timestamp_parameter_must_be_a_time(s):
+    args = {"query": "SELECT ?", "params": [{"type": "timestamp", "value": "yesterday"}]}
+    assert s.error("sql_query", args)["code"] == "bad_args"

@@ -9,15 +9,22 @@ struct translator {
     struct error *error;
 };
 
+/* The keys of a DBRef are a document's own. */
+static bool is_operator_key(struct text key)
+{
+    return text_starts_with(key, "$") && !text_is(key, "$ref") && !text_is(key, "$id") &&
+           !text_is(key, "$db");
+}
+
 static bool holds_operator(const struct value *value)
 {
     bool is_object = value->kind == VALUE_OBJECT;
     if (value_get(value, "$regularExpression") == NULL && mongo_is_wrapped_value(value))
         return false;
     for (size_t i = 0; (is_object || value->kind == VALUE_ARRAY) && i < value->count; i++) {
-        if (is_object ? text_starts_with(value->members[i].key, "$") ||
-                            holds_operator(&value->members[i].value)
-                      : holds_operator(&value->items[i]))
+        if (is_object
+                ? is_operator_key(value->members[i].key) || holds_operator(&value->members[i].value)
+                : holds_operator(&value->items[i]))
             return true;
     }
     return false;

@@ -109,15 +109,26 @@ static const char *convert(struct arena *arena, struct value *value, enum type_c
     }
 }
 
+/* MySQL and SQLite would compare any other text without a word. */
+static bool could_be_timestamp(const struct value *value)
+{
+    return value->kind == VALUE_STRING &&
+           ((value->text.length > 0 && ascii_is_digit(value->text.data[0])) ||
+            text_ends_with(value->text, "infinity"));
+}
+
 bool sql_parameter(struct arena *arena, const struct value *value, enum type_class type,
                    const char *label, struct parameter *parameter, struct error *error)
 {
-    if (type == TYPE_JSON || !read_wrapper(value, parameter))
+    bool is_wrapped = type != TYPE_JSON && read_wrapper(value, parameter);
+    if (!is_wrapped)
         *parameter = (struct parameter){ *value, type };
     if (parameter->value.kind == VALUE_NULL)
         return true;
     if (parameter->type == TYPE_UNKNOWN && parameter->value.kind == VALUE_BINARY)
         parameter->type = TYPE_BINARY;
     const char *wanted = convert(arena, &parameter->value, parameter->type);
+    if (is_wrapped && parameter->type == TYPE_TIMESTAMP && !could_be_timestamp(&parameter->value))
+        wanted = "a time in ISO 8601, such as 2024-03-01T10:00:00Z";
     return wanted == NULL || error_set(error, ERROR_BAD_ARGS, "%s must be %s.", label, wanted);
 }

@@ -105,6 +105,7 @@ static bool run_guarded(struct call *call, const struct sql_request *request,
         .changes_schema = verdict->effect == SQL_CHANGES_SCHEMA,
         .has_nested_write = verdict->has_nested_write,
         .may_leave_state = verdict->calls_user_function,
+        .needs_fresh_session = verdict->reads_user_variable,
         .check = { allows_access, verdict },
     };
     if (verdict->effect == SQL_READS)
