@@ -381,3 +381,29 @@ def test_a_server_with_unusual_settings_gives_the_usual_answers(kind, private, s
     db.admin.run("SET GLOBAL max_prepared_stmt_count = 2")
     for n in range(5):
         assert s.rows(f"SELECT {n} + ?", 1) == [[n + 1]]
+
+
+def test_a_triggers_variable_does_not_reach_the_next_job(db, write, rows):
+    db.run(
+        "CREATE TABLE watched (id int)",
+        "CREATE TRIGGER note AFTER INSERT ON watched FOR EACH ROW SELECT NEW.id INTO @last",
+    )
+    assert write("INSERT INTO watched VALUES (7)")["ok"]
+    assert write("INSERT INTO watched VALUES (COALESCE(@last, 1))")["ok"]
+    assert rows("SELECT id, @last FROM watched ORDER BY id") == [[1, None], [7, None]]
+
+
+def test_generated_tools_find_the_values_that_they_gave(db, sluice):
+    db.run(
+        "CREATE TABLE odd (f float, g float(7,3), span time(3), day date, doc json, spot point)",
+        """INSERT INTO odd VALUES (0.1, 1.1, '10:00:00.5', '2024-03-01', '"text"', POINT(1, 2))""",
+    )
+    s = sluice({"db": db.entry(writable=True)})
+    read = json.loads(s.call("db_odd_read", {}).raw)["result"]
+    row = {c["name"]: value for c, value in zip(read["columns"], read["rows"][0], strict=True)}
+    s.result("db_odd_create", {"values": row})
+    for name, value in row.items():
+        tests = [{"eq": value}, {"in": [value]}, {"in": [value, value]}, {"ne": value}]
+        counts = [s.result("db_odd_count", {"where": {name: test}})["count"] for test in tests]
+        assert counts == [2, 2, 2, 0], name
+    assert s.result("db_odd_delete", {"where": {"f": {"gt": 0.1}}})["affected_rows"] == 0

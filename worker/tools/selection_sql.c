@@ -63,18 +63,25 @@ static void add_table(struct writer *writer)
     add_name(writer, writer->selection->table->name);
 }
 
-/* What stands around both sides of a comparison, so that JSON compares by content. */
+/* What stands around an operand, so that it compares as a value of the column's type. */
 struct wrapping {
     const char *before;
     const char *after;
 };
 
-static struct wrapping wrapping_of(enum engine_kind engine, const struct catalog_column *column)
+static struct wrapping wrapping_of(enum engine_kind engine, const struct catalog_column *column,
+                                   bool is_value)
 {
     if (column->type_class == TYPE_JSON && engine == ENGINE_POSTGRES)
         return (struct wrapping){ "CAST(", " AS jsonb)" };
+    /* Beside a bare JSON_EXTRACT, MariaDB takes the quotes off one side only. */
     if (column->type_class == TYPE_JSON && engine == ENGINE_MYSQL)
-        return (struct wrapping){ "JSON_EXTRACT(", ", '$')" };
+        return (struct wrapping){ "COALESCE(JSON_EXTRACT(", ", '$'))" };
+    /* A stored 0.1 of single precision is not the double 0.1. */
+    bool is_single =
+        text_starts_with(text_of(column->type), engine == ENGINE_MYSQL ? "float" : "real");
+    if (is_value && is_single && (engine == ENGINE_MYSQL || engine == ENGINE_SQLSERVER))
+        return (struct wrapping){ "CAST(", engine == ENGINE_MYSQL ? " AS FLOAT)" : " AS real)" };
     return (struct wrapping){ "", "" };
 }
 
@@ -82,7 +89,7 @@ static struct wrapping wrapping_of(enum engine_kind engine, const struct catalog
 static void add_operand(struct writer *writer, const struct catalog_column *column,
                         const struct value *value)
 {
-    struct wrapping wrapping = wrapping_of(writer->engine, column);
+    struct wrapping wrapping = wrapping_of(writer->engine, column, value != NULL);
     add(writer, wrapping.before);
     if (value == NULL)
         add_name(writer, column->name);
@@ -93,6 +100,9 @@ static void add_operand(struct writer *writer, const struct catalog_column *colu
 
 static void add_in(struct writer *writer, const struct condition *condition)
 {
+    /* MySQL 9.6 finds no TIME in a list of parameters. */
+    bool is_spelled_out =
+        writer->engine == ENGINE_MYSQL && condition->column->type_class == TYPE_TIME;
     size_t listed = 0;
     add(writer, "(");
     add_operand(writer, condition->column, NULL);
@@ -100,7 +110,14 @@ static void add_in(struct writer *writer, const struct condition *condition)
     for (size_t i = 0; i < condition->value.count; i++) {
         if (condition->value.items[i].kind == VALUE_NULL)
             continue;
-        add(writer, listed++ ? ", " : "");
+        if (listed > 0 && is_spelled_out) {
+            add(writer, ") OR ");
+            add_operand(writer, condition->column, NULL);
+            add(writer, " = (");
+        } else if (listed > 0) {
+            add(writer, ", ");
+        }
+        listed++;
         add_operand(writer, condition->column, &condition->value.items[i]);
     }
     add(writer, listed ? ")" : "NULL)");
