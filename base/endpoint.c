@@ -219,6 +219,11 @@ bool endpoint_read_fields(struct arena *arena, const struct value *fields,
                              "`password`, or give the database a `url` in the policy.");
 }
 
+const char *endpoint_option(const struct endpoint *endpoint, const char *name)
+{
+    return value_as_string(value_get(&endpoint->options, name));
+}
+
 bool endpoint_copy(struct arena *arena, const struct endpoint *from, struct endpoint *to)
 {
     struct endpoint copy = *from;

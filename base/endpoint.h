@@ -49,6 +49,8 @@ bool endpoint_read_url(struct arena *arena, struct text url, struct endpoint *en
  * The caller sets `engine` first, and a URL of another engine is an error. */
 bool endpoint_read_fields(struct arena *arena, const struct value *fields,
                           struct endpoint *endpoint, struct error *error);
+/* One of `options`, or NULL. */
+const char *endpoint_option(const struct endpoint *endpoint, const char *name);
 bool endpoint_copy(struct arena *arena, const struct endpoint *from, struct endpoint *to);
 
 /* Whether the text could be a DNS name or an IP address, and so is no path and holds no syntax. */

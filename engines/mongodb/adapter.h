@@ -15,6 +15,7 @@
 #include "engines/mongodb/stream.h"
 
 #define APPLICATION_NAME "sluice"
+#define CONNECT_TIMEOUT_MS (CONNECT_TIMEOUT_SECONDS * MS_PER_SECOND)
 #define COMMAND_BYTES 512
 #define DOCUMENT_SIZE_SLOTS 64
 
@@ -68,6 +69,13 @@ static inline struct mongo_connection *mongo_of(struct connection *connection)
 struct connection *mongo_connect(const struct target *target, struct error *error);
 void mongo_disconnect(struct connection *connection);
 void mongo_interrupt(struct connection *connection);
+bool mongo_open_link(const struct target *target, const struct member_address *member,
+                     int64_t timeout_ms, struct link *link, struct error *error);
+void mongo_close_link(struct link *link);
+
+/* search.c */
+/* Sets the connection's member, and opens its link there. */
+bool mongo_find_server(struct mongo_connection *mongo, struct error *error);
 /* Fails as a lost connection once an election has given the server another role. */
 bool mongo_check_role(struct mongo_connection *mongo, struct error *error);
 

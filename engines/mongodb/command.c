@@ -1,5 +1,6 @@
 /* Sends one command, and words what went wrong. */
 #include "base/clock.h"
+#include "engines/common.h"
 #include "engines/mongodb/adapter.h"
 
 #define CAUSED_BY ":: caused by :: "
@@ -81,8 +82,7 @@ static bool report_refusal(struct mongo_connection *mongo, int32_t code, const c
     if (is_leaving(code))
         return mongo_lose(mongo, "the server is shutting down or is not the primary", error);
     if (code == CODE_TIME_LIMIT) {
-        enum stop_reason none = STOP_NONE;
-        atomic_compare_exchange_strong(&mongo->base.stop, &none, STOP_TIMEOUT);
+        connection_note_timeout(&mongo->base);
         return error_set(error, ERROR_TIMEOUT, "The operation ran past its time limit.");
     }
     if (code == CODE_UNAUTHORIZED && strstr(message, "requires authentication") != NULL)

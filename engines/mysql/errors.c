@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engines/common.h"
 #include "engines/mysql/session.h"
 
 /* MySQL's own, which MariaDB's header lacks or uses otherwise. */
@@ -26,12 +27,6 @@ static struct text between(const char *message, const char *before, const char *
     return end ? (struct text){ start, (size_t)(end - start) } : (struct text){ 0 };
 }
 
-static struct text without_qualifier(struct text name)
-{
-    const char *dot = name.length ? memrchr(name.data, '.', name.length) : NULL;
-    return dot ? text_after(name, (size_t)(dot - name.data) + 1) : name;
-}
-
 static int syntax_position(const char *message, struct text sql)
 {
     struct text quote = between(message, " near '", "' at line ");
@@ -45,12 +40,7 @@ static int syntax_position(const char *message, struct text sql)
             return 0;
         at = memmem(sql.data, sql.length, quote.data, SHORTEST_CLIPPED_QUOTE);
     }
-    if (at == NULL)
-        return 0;
-    int position = 1;
-    for (const char *byte = sql.data; byte < at; byte++)
-        position += (*byte & 0xC0) != 0x80;
-    return position;
+    return at ? character_position(sql, (size_t)(at - sql.data)) : 0;
 }
 
 /* These messages open with 'user' or 'user'@'host'. */
@@ -75,7 +65,6 @@ static bool is_lost(const struct mysql_session *session, unsigned code)
 static void refine(struct mysql_session *session, unsigned code, const char *message,
                    struct text sql, struct error *error)
 {
-    enum stop_reason running = STOP_NONE;
     switch (code) {
     case ER_NO_SUCH_TABLE:
         error_blame(error, CAUSE_UNKNOWN_TABLE, without_qualifier(between(message, "'", "' ")));
@@ -93,7 +82,7 @@ static void refine(struct mysql_session *session, unsigned code, const char *mes
     case ER_STATEMENT_TIMEOUT:
     case MYSQL_ER_QUERY_TIMEOUT:
         error->code = ERROR_TIMEOUT;
-        atomic_compare_exchange_strong(&session->base.stop, &running, STOP_TIMEOUT);
+        connection_note_timeout(&session->base);
         break;
     case ER_OPTION_PREVENTS_STATEMENT:
     case ER_READ_ONLY_MODE:

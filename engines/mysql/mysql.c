@@ -2,6 +2,7 @@
 #include <mysqld_error.h>
 
 #include "base/clock.h"
+#include "engines/common.h"
 #include "engines/mysql/catalog.h"
 #include "engines/mysql/result.h"
 #include "engines/sql_ledger.h"
@@ -63,10 +64,9 @@ static bool count_rest(struct mysql_result *result, int64_t *count, struct error
 static bool ended_in_time(struct connection *connection, int64_t started_ns, int64_t timeout_ms,
                           struct error *error)
 {
-    enum stop_reason running = STOP_NONE;
     if (clock_now_ns() - started_ns < timeout_ms * NS_PER_MS)
         return true;
-    atomic_compare_exchange_strong(&connection->stop, &running, STOP_TIMEOUT);
+    connection_note_timeout(connection);
     return error_set(error, ERROR_TIMEOUT, "The statement ran out of time.");
 }
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/number.h"
+#include "engines/common.h"
 
 #define MAX_DECIMAL_DIGITS 65
 #define MAX_DECIMAL_SCALE 30
@@ -78,22 +79,22 @@ static MYSQL_BIND bind_one(struct arena *arena, const struct parameter *paramete
                            union storage *storage)
 {
     const struct value *value = &parameter->value;
-    enum type_class type = parameter->type;
-    if (value->kind == VALUE_NULL)
+    switch (parameter_form_of(parameter)) {
+    case PARAMETER_NULL:
         return (MYSQL_BIND){ .buffer_type = MYSQL_TYPE_NULL };
-    if (value->kind == VALUE_BINARY)
+    case PARAMETER_BINARY:
         return bytes(MYSQL_TYPE_BLOB, value->text);
-    if (type == TYPE_JSON || value->kind == VALUE_ARRAY || value->kind == VALUE_OBJECT)
+    case PARAMETER_JSON:
         return bytes(MYSQL_TYPE_STRING, json_text(arena, value));
-    if (value->kind == VALUE_BOOL)
+    case PARAMETER_BOOLEAN:
         return number(value->boolean ? TEXT("1") : TEXT("0"), TYPE_INTEGER, storage);
-    if (type == TYPE_TIMESTAMP)
+    case PARAMETER_TIMESTAMP:
         return timestamp(value->text, storage);
-
-    /* Against a number the server compares text as numbers, and 'abc' = 0. */
-    bool is_number = type == TYPE_INTEGER || type == TYPE_DECIMAL || type == TYPE_FLOAT ||
-                     (value->kind != VALUE_STRING && type != TYPE_TEXT);
-    return is_number ? number(value->text, type, storage) : bytes(MYSQL_TYPE_STRING, value->text);
+    case PARAMETER_NUMBER:
+        return number(value->text, parameter->type, storage);
+    default:
+        return bytes(MYSQL_TYPE_STRING, value->text);
+    }
 }
 
 MYSQL_BIND *mysql_bind_parameters(struct arena *arena, const struct statement *statement)

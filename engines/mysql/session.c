@@ -1,6 +1,5 @@
 #include "engines/mysql/session.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "engines/common.h"
 
 #define UNKNOWN_BOUND INT64_C(-1)
 #define MAX_ROW_WORK_BYTES ((size_t)64 << 20)
@@ -79,11 +79,8 @@ static bool take_connection(struct mysql_session *session, struct error *error)
 {
     session->thread_id = mysql_thread_id(session->mysql);
     session->is_mariadb = mariadb_connection(session->mysql);
-    /* The driver closes its descriptor on any fault, and the number may then be reused while the
-     * watchdog still holds it. */
-    session->base.socket = fcntl(mysql_get_socket(session->mysql), F_DUPFD_CLOEXEC, 0);
-    if (session->base.socket < 0)
-        return error_set(error, ERROR_CONNECTION_FAILED, "The worker is out of file descriptors.");
+    if (!connection_copy_socket(&session->base, mysql_get_socket(session->mysql), error))
+        return false;
     session->statement_arena = arena_create(ARENA_UNBOUNDED);
     session->row_arena = arena_create(MAX_ROW_WORK_BYTES);
     if (session->statement_arena == NULL || session->row_arena == NULL)
@@ -123,8 +120,7 @@ struct connection *mysql_session_open(const struct target *target, struct error 
 
     error_set(error, ERROR_CONNECTION_FAILED, "The MySQL login names no host.");
     for (size_t i = 0; i < target->endpoint.host_count; i++) {
-        if (log_in_at(session, &target->endpoint.hosts[i], error) ||
-            error->code == ERROR_HOST_DENIED || error->cause == CAUSE_LOGIN_REFUSED)
+        if (log_in_at(session, &target->endpoint.hosts[i], error) || error_ends_search(error))
             break;
     }
     bool is_ready = session->mysql && take_connection(session, error);

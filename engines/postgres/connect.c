@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "engines/common.h"
 #include "engines/postgres/session.h"
 #include "engines/resolve.h"
 
@@ -33,7 +34,7 @@ static PGconn *start_connecting(const struct target *target, const struct endpoi
     const struct endpoint *endpoint = &target->endpoint;
     bool verifies = endpoint->tls == TLS_VERIFY_FULL;
     const char *authority = target->ca_file ? target->ca_file : X509_get_default_cert_file();
-    const char *name = value_as_string(value_get(&endpoint->options, "application_name"));
+    const char *name = endpoint_option(endpoint, "application_name");
     struct digits port;
     const char *const settings[][2] = {
         { "host", host->name },
@@ -53,9 +54,8 @@ static PGconn *start_connecting(const struct target *target, const struct endpoi
         { "gssencmode", "disable" },
         { "client_encoding", "UTF8" },
         { "application_name", name ? name : "sluice" },
-        { "target_session_attrs",
-          value_as_string(value_get(&endpoint->options, "target_session_attrs")) },
-        { "channel_binding", value_as_string(value_get(&endpoint->options, "channel_binding")) },
+        { "target_session_attrs", endpoint_option(endpoint, "target_session_attrs") },
+        { "channel_binding", endpoint_option(endpoint, "channel_binding") },
         { "keepalives_idle", "30" },
         { "keepalives_interval", "5" },
         { "keepalives_count", "3" },
@@ -122,7 +122,7 @@ static PGconn *connect_to_any_host(const struct target *target, struct error *er
     for (size_t i = 0; i < endpoint->host_count && endpoint->username != NULL; i++) {
         PGconn *conn =
             connect_to_host(target, &endpoint->hosts[i], i + 1 == endpoint->host_count, error);
-        if (conn != NULL || error->code == ERROR_HOST_DENIED || error->cause == CAUSE_LOGIN_REFUSED)
+        if (conn != NULL || error_ends_search(error))
             return conn;
     }
     return NULL;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "engines/common.h"
 #include "engines/postgres/session.h"
 
 static const struct {
@@ -28,8 +29,7 @@ static struct text name_in(const char *message, enum error_cause cause)
     if (space == NULL)
         return TEXT("");
     struct text name = { space + 1, strcspn(space + 1, " (") };
-    const char *dot = cause == CAUSE_UNKNOWN_COLUMN ? memrchr(name.data, '.', name.length) : NULL;
-    return dot ? text_after(name, (size_t)(dot + 1 - name.data)) : name;
+    return cause == CAUSE_UNKNOWN_COLUMN ? without_qualifier(name) : name;
 }
 
 static void blame_unknown_name(const char *state, const char *message, struct error *error)
@@ -84,9 +84,8 @@ void pg_explain_result(struct pg_session *session, const PGresult *result, struc
     error->retryable = strcmp(state, "40001") == 0 || strcmp(state, "40P01") == 0;
     blame_unknown_name(state, message, error);
 
-    enum stop_reason none = STOP_NONE;
     if (strcmp(state, "57014") == 0 && clock_now_ns() >= session->base.stop_at_ns)
-        atomic_compare_exchange_strong(&session->base.stop, &none, STOP_TIMEOUT);
+        connection_note_timeout(&session->base);
 }
 
 /* Copies the reason without the user's name, which is half of the login. */

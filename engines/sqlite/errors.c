@@ -1,6 +1,7 @@
 /* Turns SQLite's failures into ours. */
 #include <stdio.h>
 
+#include "engines/common.h"
 #include "engines/sqlite/session.h"
 
 static const struct {
@@ -25,16 +26,6 @@ static void blame_unknown_name(const char *message, struct error *error)
         name += *name == '"';
         error_blame(error, unknown_names[i].cause, (struct text){ name, strcspn(name, "\"") });
     }
-}
-
-static int position_of(struct text sql, int offset)
-{
-    if (offset < 0 || (size_t)offset > sql.length)
-        return 0;
-    int position = 1;
-    for (int i = 0; i < offset; i++)
-        position += ((unsigned char)sql.data[i] & 0xC0) != 0x80;
-    return position;
 }
 
 bool lite_explain(struct lite_session *session, struct text sql, struct error *error)
@@ -66,7 +57,8 @@ bool lite_explain(struct lite_session *session, struct text sql, struct error *e
     default:
         error_set(error, ERROR_QUERY_FAILED, "%s", message);
         error->retryable = (code & 0xFF) == SQLITE_BUSY;
-        error->position = position_of(sql, sqlite3_error_offset(session->db));
+        /* Its -1 for no offset lies past any text. */
+        error->position = character_position(sql, (size_t)sqlite3_error_offset(session->db));
         blame_unknown_name(message, error);
     }
     snprintf(error->db_code, sizeof(error->db_code), "%d", code);

@@ -91,6 +91,8 @@ bool lite_execute_own(struct lite_session *session, const struct statement *stat
                       const struct row_sink *sink, struct error *error);
 bool lite_command(struct lite_session *session, const char *sql, struct error *error);
 void lite_empty_cache(struct lite_session *session);
+bool lite_bind_parameters(sqlite3_stmt *prepared, const struct statement *statement,
+                          struct arena *arena, struct error *error);
 
 /* catalog.c */
 bool lite_load_catalog(struct connection *connection, struct catalog *catalog, struct error *error);

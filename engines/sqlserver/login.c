@@ -45,7 +45,7 @@ static bool write_settings(int file, const struct endpoint_host *host, enum tls_
 
 static LOGINREC *describe_login(const struct endpoint *endpoint)
 {
-    const char *application = value_as_string(value_get(&endpoint->options, "application_name"));
+    const char *application = endpoint_option(endpoint, "application_name");
     LOGINREC *login = dblogin();
     if (login && DBSETLUSER(login, endpoint->username) && DBSETLPWD(login, endpoint->password) &&
         DBSETLDBNAME(login, endpoint->database) &&

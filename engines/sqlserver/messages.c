@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "engines/common.h"
+
 #define LEAST_ERROR_SEVERITY 11
 #define LEAST_FATAL_SEVERITY 20
 
@@ -56,11 +58,8 @@ static struct text quoted_name(const char *message)
 {
     const char *open = strpbrk(message, "'\"");
     const char *close = open ? strchr(open + 1, *open) : NULL;
-    if (close == NULL)
-        return TEXT("");
-    const char *dot = memrchr(open, '.', (size_t)(close - open));
-    const char *start = (dot ? dot : open) + 1;
-    return (struct text){ start, (size_t)(close - start) };
+    return close ? without_qualifier((struct text){ open + 1, (size_t)(close - open) - 1 })
+                 : TEXT("");
 }
 
 static void refine(struct error *error)

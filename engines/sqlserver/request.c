@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/number.h"
+#include "engines/common.h"
 
 #define MAX_DECIMAL_DIGITS 38
 #define SHORT_TEXT_CHARACTERS 4000
@@ -68,27 +69,29 @@ static struct argument argument_for(struct arena *arena, const struct parameter 
 {
     const struct value *value = &parameter->value;
     enum type_class type = parameter->type;
-    if (value->kind == VALUE_NULL && type == TYPE_BINARY)
-        return (struct argument){ "varbinary(8000)", { 0 }, true };
-    if (value->kind == VALUE_NULL)
-        return (struct argument){ "nvarchar(4000)" };
-    if (value->kind == VALUE_BINARY)
+    switch (parameter_form_of(parameter)) {
+    case PARAMETER_NULL:
+        return type == TYPE_BINARY ? (struct argument){ "varbinary(8000)", { 0 }, true }
+                                   : (struct argument){ "nvarchar(4000)" };
+    case PARAMETER_BINARY:
         return (struct argument){
             value->text.length <= SHORT_BINARY_BYTES ? "varbinary(8000)" : "varbinary(max)",
             value->text.length > 0 ? value->text : TEXT(""),
             true,
         };
-    if (type == TYPE_JSON || value->kind == VALUE_ARRAY || value->kind == VALUE_OBJECT)
+    case PARAMETER_JSON:
         return text_argument(arena, json_text(arena, value));
-    if (value->kind == VALUE_BOOL)
+    case PARAMETER_BOOLEAN:
         return (struct argument){ "bit", value->boolean ? TEXT("1") : TEXT("0") };
-    if (type == TYPE_TIMESTAMP)
+    case PARAMETER_TIMESTAMP:
         return text_argument(arena, in_utc(arena, value->text));
-
-    bool is_number = type == TYPE_INTEGER || type == TYPE_DECIMAL || type == TYPE_FLOAT ||
-                     (value->kind != VALUE_STRING && type != TYPE_TEXT);
-    if (is_number && number_is_literal(value->text))
-        return (struct argument){ number_type(arena, value->text, type), value->text };
+    case PARAMETER_NUMBER:
+        if (number_is_literal(value->text))
+            return (struct argument){ number_type(arena, value->text, type), value->text };
+        break;
+    case PARAMETER_TEXT:
+        break;
+    }
     return text_argument(arena, value->text);
 }
 

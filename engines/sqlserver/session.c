@@ -1,12 +1,12 @@
 #include "engines/sqlserver/session.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "engines/common.h"
 #include "engines/sqlserver/messages.h"
 
 /* FreeTDS asks whether to go on once a second, and whenever a signal ends its wait. */
@@ -144,11 +144,8 @@ static bool reply_is_plaintext(int socket)
 
 static bool take_connection(struct sqlserver_session *session, struct error *error)
 {
-    /* FreeTDS closes its descriptor on any fault, and the number may then be reused while the
-     * watchdog still holds it. */
-    session->base.socket = fcntl(dbiordesc(session->process), F_DUPFD_CLOEXEC, 0);
-    if (session->base.socket < 0)
-        return error_set(error, ERROR_CONNECTION_FAILED, "The worker is out of file descriptors.");
+    if (!connection_copy_socket(&session->base, dbiordesc(session->process), error))
+        return false;
     dbsetuserdata(session->process, (BYTE *)session);
     dbsetinterrupt(session->process, should_stop, stop_statement);
 
@@ -180,8 +177,7 @@ struct connection *sqlserver_session_open(const struct target *target, struct er
     error_set(error, ERROR_CONNECTION_FAILED, "The SQL Server login names no host.");
     for (size_t i = 0; i < target->endpoint.host_count; i++) {
         session->process = sqlserver_login(target, &target->endpoint.hosts[i], error);
-        if (session->process || error->code == ERROR_HOST_DENIED ||
-            error->cause == CAUSE_LOGIN_REFUSED)
+        if (session->process || error_ends_search(error))
             break;
     }
     if (session->process && take_connection(session, error))
