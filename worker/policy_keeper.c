@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "vault/ticker.h"
+#include "worker/file_writers.h"
 #include "worker/notice.h"
 #include "worker/policy_spool.h"
 #include "worker/policy_store.h"
@@ -19,6 +20,8 @@
 #define SETTLE_RENAMED_NS (150 * NS_PER_MS)
 #define SETTLE_IN_PLACE_NS (1500 * NS_PER_MS)
 #define SETTLE_BLANK_NS (5 * NS_PER_SECOND)
+/* So much longer while its writer has it open; not for ever, or an edit might never count. */
+#define SETTLE_OPEN_NS (30 * NS_PER_SECOND)
 /* At the start, a file may lag behind a notice that is yet to be read. */
 #define FIRST_NOTICES_NS (2 * NS_PER_SECOND)
 #define COMPLAINT_PAUSE_NS (30 * NS_PER_SECOND)
@@ -52,6 +55,7 @@ struct policy_keeper {
     struct file_mark mark;   /* the file as last seen */
     int64_t settled_ns;      /* when it will have lain still for long enough; 0 once judged */
     uint64_t looked_for;     /* the announcement that the file was last read for */
+    struct file_writers writers;
     int64_t polled_ns;
     uint64_t polled_for;
     struct backoff backoff; /* of polls that failed */
@@ -229,7 +233,8 @@ static struct finding poll_file(struct policy_keeper *keeper, struct arena *aren
     struct file_mark mark = policy_store_mark(keeper->links->config);
     if (!file_marks_are_equal(mark, keeper->mark))
         note_mark(keeper, mark, now_ns);
-    if (keeper->settled_ns != 0 && now_ns >= keeper->settled_ns) {
+    int64_t patience_ns = file_writers_are_busy(&keeper->writers) ? SETTLE_OPEN_NS : 0;
+    if (keeper->settled_ns != 0 && now_ns >= keeper->settled_ns + patience_ns) {
         read_changed_file(keeper, arena, NULL);
     } else if (keeper->settled_ns != 0 && pending->number > keeper->looked_for) {
         keeper->looked_for = pending->number;
@@ -329,6 +334,8 @@ struct policy_keeper *policy_keeper_create(struct links *links, struct event_sin
     *keeper = (struct policy_keeper){ links, events, kind, clock_now_ns(), clock_unix_us() / 1000 };
     keeper->backoff = (struct backoff){ .first_ms = 200, .longest_ms = 2000 };
     pthread_mutex_init(&keeper->lock, NULL);
+    if (kind == STORE_FILE)
+        file_writers_watch(&keeper->writers, links->config->policy);
     if ((kind == STORE_VAULT || load_first(keeper, error)) &&
         (kind == STORE_FIXED || (keeper->ticker = ticker_start(tick, keeper, error)) != NULL))
         return keeper;
@@ -341,6 +348,8 @@ void policy_keeper_destroy(struct policy_keeper *keeper)
     if (keeper == NULL)
         return;
     ticker_stop(keeper->ticker);
+    if (keeper->kind == STORE_FILE)
+        file_writers_stop(&keeper->writers);
     if (keeper->policy != NULL)
         policy_release(keeper->policy);
     pthread_mutex_destroy(&keeper->lock);

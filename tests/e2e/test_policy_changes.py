@@ -239,7 +239,7 @@ def test_the_symlink_swap_of_a_config_map_is_picked_up(world):
 
 
 @side_by_side
-def test_a_file_that_is_being_written_is_not_taken_up(world):
+def test_a_file_that_is_being_written_is_not_taken_up_however_slow_its_writer(world):
     entry = database("sqlite", ROWS).entry()
     head = yaml.safe_dump(
         {"agents": {AGENT: {"databases": {"shop": {}}}}, "databases": {"shop": entry}}
@@ -249,10 +249,10 @@ def test_a_file_that_is_being_written_is_not_taken_up(world):
     write_yaml(s.policy_path, head + tail)
     s.start_worker()
     with s.policy_path.open("w") as file:
-        time.sleep(2)
         file.write(head)
         file.flush()
-        time.sleep(0.5)
+        time.sleep(2.5)
+        assert s.rows("SELECT * FROM items WHERE id = 1") == [[1]]
         file.write(tail + "    max_rows: 1\n")
     wait_until(lambda: row_count(s) == 1, "the whole file")
     assert len(s.audit(event="policy")) == 2
