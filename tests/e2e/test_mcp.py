@@ -278,6 +278,30 @@ def test_closing_the_connection_cancels(s, web):
     sleeper.wait_cancelled()
 
 
+def keyed_insert(key, values, id=1):
+    arguments = {"statement": f"INSERT INTO payroll {values}", "description": "Once."}
+    meta = {"sluice/idempotencyKey": key}
+    return message("tools/call", id, CURRENT, name="sql_execute", arguments=arguments, _meta=meta)
+
+
+def test_a_write_with_a_key_outlives_its_connection_and_is_applied_once(s, web):
+    key, values = unique("key"), "SELECT 7001, 1 FROM pg_sleep(0.4)"
+    sent = keyed_insert(key, values)
+    connection = http.client.HTTPConnection("127.0.0.1", web.port)
+    connection.request("POST", "/mcp", json.dumps(sent), web.headers(sent))
+    connection.close()
+    assert s.audit_of(f"mcp:{key}")["outcome"] == "ok"
+    assert content(web.post(keyed_insert(key, values, 2)).json()) == {"affected_rows": 1}
+    assert content(web.post(keyed_insert(key, "VALUES (7002, 1)")).json())["code"] == "id_reused"
+    assert s.db.query("SELECT id FROM payroll WHERE id IN (7001, 7002)") == [(7001,)]
+
+
+def test_a_key_must_fit_a_jobs_id(stdio):
+    assert content(stdio.ask(keyed_insert("k" * 196, "VALUES (7003, 1)"))) == {"affected_rows": 1}
+    for key in ("k" * 197, "", 7):
+        assert stdio.ask(keyed_insert(key, "VALUES (7004, 1)"))["error"]["code"] == -32602
+
+
 def test_a_session_cancels_its_own_request_and_no_other(s, web):
     sessions = [web.post(message("initialize")).headers["Mcp-Session-Id"] for _ in range(2)]
     sleepers = [Sleeper(s), Sleeper(s)]

@@ -8,21 +8,48 @@
 #define INSTRUCTIONS_WAIT_MS INT64_C(2000)
 #define LIST_WAIT_MS INT64_C(30000)
 
+#define IDEMPOTENCY_KEY "sluice/idempotencyKey"
+/* Keeps a client's keys apart from the ids that an orchestrator gives the same agent's jobs. */
+#define KEYED_ID_PREFIX "mcp:"
+#define MAX_KEY_BYTES (MAX_NAME_BYTES - strlen(KEYED_ID_PREFIX))
+
+static const struct value *meta(const struct mcp_exchange *exchange, const char *name)
+{
+    const struct value *value = value_get(value_get(exchange->params, "_meta"), name);
+    return value_is(value, VALUE_NULL) ? NULL : value;
+}
+
+/* A client that gave a key will ask again after a lost connection, so that cancels nothing. */
 static bool is_abandoned(void *context)
 {
     const struct mcp_exchange *exchange = context;
-    return exchange->cancelled || exchange->client_has_left(exchange->context);
+    bool may_return = exchange->headers != NULL && meta(exchange, IDEMPOTENCY_KEY) != NULL;
+    return exchange->cancelled || (!may_return && exchange->client_has_left(exchange->context));
 }
 
-/* True when the job succeeded. It gets a new id: a client repeats a request under another one. */
+/* A request's own id will not do for the job: a client repeats a request under another one. */
+static bool choose_job_id(struct mcp_exchange *exchange, struct client_call *call)
+{
+    const struct value *given = meta(exchange, IDEMPOTENCY_KEY);
+    if (given == NULL)
+        return true;
+    const char *key = value_as_string(given);
+    if (key == NULL || key[0] == '\0' || strlen(key) > MAX_KEY_BYTES)
+        return mcp_refuse(exchange, RPC_INVALID_PARAMS,
+                          IDEMPOTENCY_KEY " must be a string of 1 to %zu bytes, such as a UUID.",
+                          MAX_KEY_BYTES);
+    call->id = arena_printf(exchange->arena, KEYED_ID_PREFIX "%s", key);
+    return true;
+}
+
+/* True when the job succeeded. */
 static bool run_job(struct mcp_exchange *exchange, struct client_call call, int64_t longest_wait_ms,
                     struct client_reply *reply, struct error *error)
 {
     const struct mcp_server *server = exchange->server;
     call.agent = server->agent;
     call.user = server->user;
-    call.traceparent =
-        value_as_string(value_get(value_get(exchange->params, "_meta"), "traceparent"));
+    call.traceparent = value_as_string(meta(exchange, "traceparent"));
     call.wait_ms = server->wait_ms < longest_wait_ms ? server->wait_ms : longest_wait_ms;
     call.is_abandoned = is_abandoned;
     call.context = exchange;
@@ -142,6 +169,8 @@ void mcp_call_tool(struct mcp_exchange *exchange)
                                 .leaves_result_encoded = true };
     if (arguments != NULL && arguments->kind != VALUE_NULL)
         call.args = *arguments;
+    if (!choose_job_id(exchange, &call))
+        return;
 
     struct client_reply reply;
     struct error error;
