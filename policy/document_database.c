@@ -45,6 +45,24 @@ static const struct setting database_settings[] = {
     { 0 },
 };
 
+/* A pattern would match nothing, and so leave open all that it was meant to hide. */
+static bool check_no_pattern(const struct settings_reader *reader,
+                             const struct database_policy *database, const char *path,
+                             const char *key, struct name_list names, struct error *error)
+{
+    for (size_t i = 0; i < names.count; i++) {
+        struct text name = text_of(names.items[i]);
+        if (text_starts_with(name, "*") || text_ends_with(name, "*") ||
+            (name.length > 0 && strstr(name.data, ".*") != NULL))
+            return settings_fail(
+                reader, value_get(database->source, key), error,
+                "%s.%s: \"%.64s\" is a pattern, and only names are read. List each "
+                "one; a mask without a table applies to every table.",
+                path, key, name.data);
+    }
+    return true;
+}
+
 /* A line that is there but empty is more likely an accident than a wish to show everything. */
 static bool check_restrictions(const struct settings_reader *reader,
                                const struct database_policy *database, const char *path,
@@ -70,7 +88,10 @@ static bool read_users(const struct settings_reader *reader, struct database_pol
     for (size_t i = 0; database->users != NULL && i < database->users->count; i++) {
         const struct member *user = &database->users->members[i];
         int level;
-        if (!settings_choose(reader, &user->value, name, access_level_names, &level, error))
+        const char *entry = arena_printf(reader->arena, "%s.%.64s", name, user->key.data);
+        if (entry == NULL)
+            return error_out_of_memory(error);
+        if (!settings_choose(reader, &user->value, entry, access_level_names, &level, error))
             return false;
         map_put(reader->arena, &database->user_levels, user->key, &levels[level]);
     }
@@ -135,6 +156,9 @@ bool document_read_database(const struct settings_reader *reader, struct policy 
     const char *path = arena_printf(reader->arena, "databases.%s", key);
     return settings_read(reader, database_settings, &entry->value, path, database, error) &&
            check_restrictions(reader, database, path, error) &&
+           check_no_pattern(reader, database, path, "mask", database->mask, error) &&
+           check_no_pattern(reader, database, path, "exclude_tables", database->exclude_tables,
+                            error) &&
            check_location(reader, database, path, error) &&
            read_users(reader, database, path, error);
 }
