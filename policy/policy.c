@@ -80,6 +80,15 @@ const struct agent_policy *policy_agent(const struct policy *policy, const char 
     return map_get(&policy->agents_by_name, text_of(name));
 }
 
+const struct grant *agent_grant(const struct agent_policy *agent, const char *key)
+{
+    for (size_t i = 0; agent != NULL && i < agent->grant_count; i++) {
+        if (strcmp(agent->grants[i].key, key) == 0)
+            return &agent->grants[i];
+    }
+    return NULL;
+}
+
 const struct template_policy *policy_template(const struct policy *policy, const char *name)
 {
     return map_get(&policy->templates_by_name, text_of(name));

@@ -125,6 +125,8 @@ void policy_release(struct policy *policy);
 
 const struct database_policy *policy_database(const struct policy *policy, const char *key);
 const struct agent_policy *policy_agent(const struct policy *policy, const char *name);
+/* In any version. `agent` may be NULL. */
+const struct grant *agent_grant(const struct agent_policy *agent, const char *key);
 const struct template_policy *policy_template(const struct policy *policy, const char *name);
 /* Lowercase letters, digits and dashes. */
 bool policy_is_database_key(const char *key);

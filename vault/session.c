@@ -95,8 +95,10 @@ static const char *read_proof(const struct vault_auth_settings *auth, struct are
                        : auth->method == VAULT_AUTH_APPROLE ? auth->secret_id_file
                                                             : auth->jwt_file;
     struct text proof = text_trim(text_of(auth->token));
-    if (file != NULL && !secret_file_read(arena, file, &proof, error))
+    if (file != NULL && !secret_file_read(arena, file, &proof, error)) {
+        error_hint(error, "sluice logs in to Vault with that file. Check vault.auth.");
         return NULL;
+    }
     if (text_trim(proof).length == 0) {
         error_set(error, ERROR_CREDENTIALS_UNAVAILABLE, "sluice has no Vault token.");
         error_hint(error,

@@ -174,7 +174,9 @@ def test_keys_and_settings_are_checked(world):
         assert (error["code"], error["hint"]) == ("not_found", 'Did you mean "shop"?')
     for name in ("<<", "caf\udce9", "", "a" * 201):
         refused(s, "agent", "set", name, status=2)
-    refused(s, "db", "test", f"postgres://app:{CANARY}@db/x")
+    for command in (["test"], ["add", "more"]):
+        error = refused(s, "db", *command, f"postgres://app:{CANARY}@db/x", status=2)
+        assert "--url-env" in error["hint"]
     s.cli("db", "add", "k" * 40, input=db.url)
     assert (
         "lable"
@@ -316,6 +318,35 @@ def test_check_warns_of_a_lossy_broker_a_superuser_and_entries_that_match_nothin
     assert "items.lable" in warnings["database typo"]
     assert "itmes" in warnings["database typo"]
     s.cli("check", "--strict", status=1)
+
+
+@side_by_side
+def test_check_reports_templates_and_granted_tools_that_cannot_work(world):
+    statements = {
+        "fine": "SELECT id FROM items",
+        "masked": "SELECT label FROM items",
+        "dropper": "DROP TABLE items",
+        "sql_query": "SELECT 1",
+    }
+    granted = ["sql_schema", "fine", "shop_items_read", "shop_itmes_read", "mongodb_find"]
+    s = world.sluice(
+        {"shop": database("sqlite", ITEMS).entry(mask=["label"])},
+        workers=0,
+        agents={"a": {"databases": {"shop": {"tools": granted}}}},
+        templates={
+            name: {"database": "shop", "statement": sql} for name, sql in statements.items()
+        },
+    )
+    found = checks(s, status=1)
+    assert [name for name in found if not found[name]["ok"]] == [
+        "template dropper",
+        "template sql_query",
+    ]
+    warnings = found["database shop"]["warnings"]
+    for warning, name in zip(warnings, ["template masked", *granted[3:]], strict=True):
+        assert name in warning
+    s.policy_path.unlink()
+    assert "does not exist" in s.cli("check", status=2).stderr
 
 
 @side_by_side

@@ -42,7 +42,11 @@ static bool find_caller(struct invocation *invocation, const struct policy *poli
     const char *version = cli_option(invocation, "agent-version");
     if (version != NULL && !number_to_int64(text_of(version), &caller->agent_version))
         return error_set(error, ERROR_USAGE, "--agent-version must be a whole number.");
-    struct errand errand = { .arena = invocation->arena, .agent = invocation->arguments.items[0] };
+    const char *agent = cli_option(invocation, "agent");
+    if ((agent != NULL) == (invocation->arguments.count > 0))
+        return error_set(error, ERROR_USAGE, "Name the agent, once.");
+    struct errand errand = { .arena = invocation->arena,
+                             .agent = agent ? agent : invocation->arguments.items[0] };
     caller->agent = errand_agent(&errand, policy, error);
     return caller->agent != NULL;
 }
@@ -122,6 +126,7 @@ static bool run_prompt(struct invocation *invocation, struct error *error)
 static const struct cli_option options[] = {
     { "format", "FORMAT", "Print the definitions for mcp, openai or anthropic" },
     /* `agent prompt` takes the options from here on. */
+    { "agent", "NAME", "In place of the argument, as for call and mcp" },
     { "user", "NAME", "As for this end user" },
     { "agent-version", "N", "As for a conversation that started on this version" },
     { 0 },
@@ -130,8 +135,8 @@ static const struct cli_option options[] = {
 const struct command agent_tools_commands[] = {
     { "agent tools", "AGENT", "List the tools that an agent may use",
       "sluice agent tools reporter\nsluice agent tools reporter --user ada --format openai",
-      options, 1, 1, run_tools },
+      options, 0, 1, run_tools },
     { "agent prompt", "AGENT", "Print the prompt section about an agent's databases",
-      "sluice agent prompt reporter", options + 1, 1, 1, run_prompt },
+      "sluice agent prompt reporter", options + 1, 0, 1, run_prompt },
     { 0 },
 };

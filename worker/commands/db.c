@@ -165,7 +165,7 @@ static bool run_test(struct invocation *invocation, struct error *error)
 {
     struct errand errand = managing_errand(invocation);
     struct name_list arguments = invocation->arguments;
-    bool has_key = arguments.count > 0 && strchr(arguments.items[0], '=') == NULL;
+    bool has_key = arguments.count > 0 && strpbrk(arguments.items[0], "=:") == NULL;
     bool gives_login = cli_flag(invocation, "url-env") || cli_flag(invocation, "host") ||
                        cli_flag(invocation, "login") || arguments.count > 1;
     if (has_key && !gives_login)

@@ -73,15 +73,18 @@ bool managing_read_settings(const struct invocation *invocation, size_t first,
         const char *name = NULL;
         const char *text = NULL;
         struct value value;
-        if (!cli_assignment(errand->arena, invocation->arguments.items[i], &name, &text, error))
-            return false;
         /* Neither is quoted back. */
-        if (strstr(name, "://") != NULL || strcmp(name, "password") == 0) {
+        const char *argument = invocation->arguments.items[i],
+                   *scheme_end = strstr(argument, "://");
+        if ((scheme_end != NULL && scheme_end < strchrnul(argument, '=')) ||
+            text_starts_with(text_of(argument), "password=")) {
             error_set(error, ERROR_USAGE,
                       "Other users can see a command's arguments, so a login "
                       "is not given as one.");
             return error_hint(error, "Use --url-env NAME, --password-env NAME or standard input.");
         }
+        if (!cli_assignment(errand->arena, argument, &name, &text, error))
+            return false;
         if (value_get(&errand->input, name) != NULL)
             return error_set(error, ERROR_USAGE, "%s is given twice.", name);
         if (!read_setting(errand->arena, name, text, &value, error))

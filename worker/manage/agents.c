@@ -55,15 +55,6 @@ bool agent_show(struct errand *errand, struct error *error)
     return agent != NULL;
 }
 
-const struct grant *agent_grant(const struct agent_policy *agent, const char *key)
-{
-    for (size_t i = 0; agent != NULL && i < agent->grant_count; i++) {
-        if (strcmp(agent->grants[i].key, key) == 0)
-            return &agent->grants[i];
-    }
-    return NULL;
-}
-
 static struct value *entry_of(struct errand *errand, struct value *document)
 {
     return document_section(errand->arena, document_section(errand->arena, document, "agents"),
@@ -158,9 +149,10 @@ static bool edit_detachment(struct errand *errand, const struct policy *before,
     const struct agent_policy *agent = errand_agent(errand, before, error);
     if (agent == NULL || errand_database(errand, before, error) == NULL)
         return false;
-    if (agent_grant(agent, errand->key) == NULL)
-        return error_set(error, ERROR_NOT_FOUND, "%s is not attached to %s.", errand->key,
-                         agent->name);
+    if (agent_grant(agent, errand->key) == NULL) {
+        error_set(error, ERROR_NOT_FOUND, "%s is not attached to %s.", errand->key, agent->name);
+        return error_hint(error, "`sluice agent list %s` shows its databases.", agent->name);
+    }
     struct value *entry = entry_of(errand, document);
     value_remove(value_get(entry, "databases"), errand->key);
     if (agent->version > 0) /* it may have been known only from that grant */

@@ -2,11 +2,10 @@
 
 #include <pthread.h>
 
-#include "policy/guard.h"
+#include "worker/manage/offers.h"
 #include "worker/manage/probe.h"
 #include "worker/policy_store.h"
 #include "worker/reply.h"
-#include "worker/tools/tool.h"
 
 /* Databases are tried side by side, as each that is away costs a timeout. */
 #define PROBES_AT_ONCE 16
@@ -71,31 +70,13 @@ static void check_audit_key(struct links *links, struct arena *arena, struct val
                              "Correct audit.key.", (struct name_list){ 0 }));
 }
 
-/* A template with such a fault is offered to no agent. */
-static const char *template_fault(struct arena *arena, const struct template_policy *template)
-{
-    struct verdict verdict = { 0 };
-    struct error refusal;
-    if (tool_find_fixed(template->name) != NULL)
-        return "A built-in tool has that name. Rename the template.";
-    if (!guard_check_text(arena, template->database, text_of(template->statement), GUARD_WRITES,
-                          &verdict, &refusal))
-        return arena_printf(arena, "%s %s", refusal.message, refusal.hint);
-    if (verdict.parameter_count != template->parameter_count)
-        return arena_printf(arena, "Its statement takes %zu parameters, and it declares %zu.",
-                            verdict.parameter_count, template->parameter_count);
-    return NULL;
-}
-
 static void check_templates(const struct policy *policy, struct arena *arena,
                             struct value *findings)
 {
     for (size_t i = 0; i < policy->template_count; i++) {
-        const char *fault = template_fault(arena, &policy->templates[i]);
         struct error failure;
-        if (fault == NULL)
+        if (offers_check_template(arena, &policy->templates[i], &failure))
             continue;
-        error_set(&failure, ERROR_BAD_CONFIG, "%s", fault);
         value_append(arena, findings,
                      finding(arena, arena_printf(arena, "template %s", policy->templates[i].name),
                              NULL, &failure, "Correct it in the policy.", (struct name_list){ 0 }));
@@ -104,23 +85,13 @@ static void check_templates(const struct policy *policy, struct arena *arena,
 
 struct database_check {
     const struct links *links;
+    const struct policy *policy;
     const struct database_policy *database;
     struct arena *arena;
     pthread_t thread;
     bool has_thread;
     struct value found;
 };
-
-static const char *mend_of(const struct error *failure)
-{
-    if (failure->cause == CAUSE_LOGIN_REFUSED)
-        return "Correct the user, password or database name in its login.";
-    if (failure->code == ERROR_HOST_DENIED)
-        return "List its address in network.allow.";
-    if (failure->code == ERROR_CONNECTION_FAILED)
-        return "Check that it runs and can be reached from here, and its `tls` setting.";
-    return "Correct its `login` and settings in the policy.";
-}
 
 static void *check_database(void *argument)
 {
@@ -138,22 +109,24 @@ static void *check_database(void *argument)
             arena, "%s, %zu table%s%s", server ? server : engine_names[database->engine], tables,
             tables == 1 ? "" : "s", database->ai_queries ? "" : "; ai_queries is off");
         probe_add_warnings(arena, visibility, &warnings);
+        offers_add_warnings(arena, check->policy, database, visibility, &warnings);
         visibility_release(visibility);
         error_out_of_memory(&failure); /* the one reason for a NULL detail now */
     }
     check->found = finding(arena, arena_printf(arena, "database %s", database->key), detail,
-                           &failure, mend_of(&failure), warnings);
+                           &failure, "Correct its `login` and settings in the policy.", warnings);
     return NULL;
 }
 
-static bool check_batch(const struct links *links, const struct database_policy *databases,
+static bool check_batch(const struct links *links, const struct policy *policy, size_t first,
                         size_t count, struct arena *arena, struct value *findings)
 {
     struct database_check checks[PROBES_AT_ONCE];
     bool is_complete = true;
     for (size_t i = 0; i < count; i++) {
         struct database_check *check = &checks[i];
-        *check = (struct database_check){ links, &databases[i], arena_create(ARENA_UNBOUNDED) };
+        *check = (struct database_check){ links, policy, &policy->databases[first + i],
+                                          arena_create(ARENA_UNBOUNDED) };
         check->has_thread =
             check->arena && pthread_create(&check->thread, NULL, check_database, check) == 0;
     }
@@ -174,8 +147,8 @@ static bool check_contents(const struct links *links, const struct policy *polic
     check_templates(policy, arena, findings);
     for (size_t at = 0; at < policy->database_count; at += PROBES_AT_ONCE) {
         size_t left = policy->database_count - at;
-        if (!check_batch(links, policy->databases + at,
-                         left < PROBES_AT_ONCE ? left : PROBES_AT_ONCE, arena, findings))
+        if (!check_batch(links, policy, at, left < PROBES_AT_ONCE ? left : PROBES_AT_ONCE, arena,
+                         findings))
             return false;
     }
     return true;
@@ -199,9 +172,13 @@ bool checkup_run(struct links *links, struct arena *arena, struct value *finding
     struct stored_policy stored;
     struct error unread;
     struct policy *policy = NULL;
-    if (policy_store_read_existing(links, arena, &stored, &unread) &&
-        (policy = policy_store_parse(links->config, stored.text, NULL, error)) == NULL)
+    if (policy_store_read_existing(links, arena, &stored, &unread)) {
+        if ((policy = policy_store_parse(links->config, stored.text, NULL, error)) == NULL)
+            return false;
+    } else if (unread.code == ERROR_BAD_CONFIG) {
+        *error = unread;
         return false;
+    }
     *findings = value_array();
     bool is_done = check_broker(links, arena, findings, error);
     if (is_done) {

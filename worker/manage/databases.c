@@ -195,7 +195,8 @@ bool database_remove(struct errand *errand, struct error *error)
     const struct value *changes = value_get(&errand->result, "changes");
     const struct value *old = changes && changes->count ? value_get(changes->items, "from") : NULL;
     const char *path = NULL;
-    if (reference_split(value_as_string(value_get(old, "login")), &path) == REFERENCE_VAULT)
+    if (reference_split(value_as_string(value_get(old, "login")), &path) == REFERENCE_VAULT &&
+        strstr(path, "creds/") == NULL) /* a role of the secrets engine is no stored login */
         errand_warn(errand, "Its login stays in Vault at %s. Delete it if nothing else uses it.",
                     path);
     return true;

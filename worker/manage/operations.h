@@ -24,7 +24,6 @@ operation agent_attach;
 operation agent_detach;
 
 /* NULL when the agent, which may be NULL, has no such grant. */
-const struct grant *agent_grant(const struct agent_policy *agent, const char *key);
 
 operation policy_show;
 operation policy_apply;

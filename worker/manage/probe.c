@@ -21,6 +21,17 @@ bool probe_fetch_login(const struct links *links, struct arena *arena,
     return true;
 }
 
+static void hint_mend(struct error *failure)
+{
+    if (failure->hint[0] != '\0')
+        return;
+    if (failure->cause == CAUSE_LOGIN_REFUSED)
+        error_hint(failure, "Correct the user, password or database name in its login.");
+    else if (failure->code == ERROR_CONNECTION_FAILED)
+        error_hint(failure,
+                   "Check that it runs and can be reached from here, and its `tls` setting.");
+}
+
 struct visibility *probe_with_login(const struct config *config,
                                     const struct database_policy *database,
                                     const struct login *login, struct error *error)
@@ -30,8 +41,10 @@ struct visibility *probe_with_login(const struct config *config,
         return NULL;
     struct catalog *catalog = pool_load_catalog(pool, error);
     pool_release(pool);
-    if (catalog == NULL)
+    if (catalog == NULL) {
+        hint_mend(error);
         return NULL;
+    }
     struct visibility *visibility = visibility_create(catalog, database, error);
     catalog_release(catalog);
     return visibility;
