@@ -23,10 +23,10 @@ bool value_decode(struct arena *arena, enum encoding encoding, struct text input
     return decode(arena, encoding, TREE_STRICT, input, value, error);
 }
 
-bool value_decode_top_level(struct arena *arena, enum encoding encoding, struct text input,
-                            struct value *value, struct error *error)
+bool value_decode_outline(struct arena *arena, enum encoding encoding, struct text input,
+                          struct value *value, struct error *error)
 {
-    return decode(arena, encoding, TREE_TOP_LEVEL, input, value, error);
+    return decode(arena, encoding, TREE_OUTLINE, input, value, error);
 }
 
 bool json_decode(struct arena *arena, struct text input, struct value *value, struct error *error)

@@ -19,9 +19,9 @@ bool msgpack_decode(struct arena *arena, struct text input, struct value *value,
                     struct error *error);
 bool value_decode(struct arena *arena, enum encoding encoding, struct text input,
                   struct value *value, struct error *error);
-/* Leaves each nested container as null. */
-bool value_decode_top_level(struct arena *arena, enum encoding encoding, struct text input,
-                            struct value *value, struct error *error);
+/* The first two levels: deeper containers are left out, or null. */
+bool value_decode_outline(struct arena *arena, enum encoding encoding, struct text input,
+                          struct value *value, struct error *error);
 /* For JSON that a database holds or sluice wrote: keys may repeat, and it may nest deeper. */
 bool json_decode_stored(struct arena *arena, struct text input, struct value *value,
                         struct error *error);

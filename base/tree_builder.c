@@ -14,7 +14,7 @@ void tree_start(struct tree_builder *tree, struct arena *arena, struct value *ro
 static size_t depth_limit(const struct tree_builder *tree)
 {
     static const size_t limits[] = {
-        [TREE_STRICT] = MAX_VALUE_DEPTH, [TREE_STORED] = MAX_STORED_DEPTH, [TREE_TOP_LEVEL] = 1
+        [TREE_STRICT] = MAX_VALUE_DEPTH, [TREE_STORED] = MAX_STORED_DEPTH, [TREE_OUTLINE] = 2
     };
     return limits[tree->mode];
 }
@@ -79,7 +79,7 @@ bool tree_finish(const struct tree_builder *tree, struct error *error)
 {
     if (arena_is_exhausted(tree->arena))
         return error_out_of_memory(error);
-    if (tree->is_too_deep && tree->mode != TREE_TOP_LEVEL)
+    if (tree->is_too_deep && tree->mode != TREE_OUTLINE)
         return error_set(error, ERROR_LIMIT_EXCEEDED, "Values nest deeper than the limit of %zu.",
                          depth_limit(tree));
     if (tree->duplicate == NULL)

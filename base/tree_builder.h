@@ -9,8 +9,8 @@
 
 enum tree_mode {
     TREE_STRICT,
-    TREE_STORED,    /* see json_decode_stored */
-    TREE_TOP_LEVEL, /* see value_decode_top_level */
+    TREE_STORED,  /* see json_decode_stored */
+    TREE_OUTLINE, /* see value_decode_outline */
 };
 
 struct tree_builder {

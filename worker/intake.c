@@ -22,14 +22,13 @@ struct batch {
 static struct lane *choose_lane(const struct batch *batch, struct job *job)
 {
     struct scheduler *scheduler = batch->service->scheduler;
-    if (job->error.code != ERROR_NONE || job_is_halted(job, job->received_ns))
-        return scheduler_express_lane(scheduler);
-    bool is_quick;
-    const struct database_policy *policy = pipeline_foresee(batch->policy, job, &is_quick);
+    bool is_quick = true;
+    const struct database_policy *policy =
+        job->error.code == ERROR_NONE ? pipeline_foresee(batch->policy, job, &is_quick) : NULL;
+    if (is_quick || job_is_halted(job, job->received_ns))
+        return scheduler_express_lane(scheduler, job);
     struct database *database = policy ? databases_get(batch->service->databases, policy) : NULL;
-    if (database != NULL)
-        return database_lane(database, policy);
-    return is_quick ? scheduler_express_lane(scheduler) : scheduler_general_lane(scheduler);
+    return database ? database_lane(database, policy) : scheduler_general_lane(scheduler);
 }
 
 static void accept_delivery(void *context, const struct delivery *delivery)

@@ -7,6 +7,8 @@
 #define MAX_JOB_MEMORY ((size_t)MAX_REPLY_BYTES * 5)
 /* A job past MAX_JOB_BYTES is still told so, up to this size. */
 #define MAX_ANSWERED_BYTES ((size_t)8 << 20)
+/* Values take many times the memory of their text, so a larger job waits as an outline. */
+#define LARGEST_DECODED_EARLY ((size_t)32 << 10)
 #define MAX_ECHOED_ID_BYTES 4096
 #define MAX_TOPIC_BYTES 249
 #define FARTHEST_DEADLINE_US (365 * MS_PER_DAY * 1000)
@@ -39,6 +41,13 @@ struct value job_elapsed_ms(const struct job *job, struct digits *digits)
 {
     int64_t us = (job->finished_ns - job->started_ns) / 1000;
     return value_of(VALUE_FLOAT, number_from_double(digits, (double)us / 1000));
+}
+
+static bool decode_text(const struct job *job, enum encoding encoding, struct text text,
+                        struct value *value, struct error *error)
+{
+    return (job->is_outline ? value_decode_outline : value_decode)(job->arena, encoding, text,
+                                                                   value, error);
 }
 
 static bool read_name(const struct value *value, const char *key, const char **name,
@@ -86,7 +95,7 @@ static bool read_args(struct job *job, const struct value *value, struct error *
     if (value->kind == VALUE_STRING) {
         if (text_trim(value->text).length == 0)
             return true;
-        if (!json_decode(job->arena, value->text, &args, error)) {
+        if (!decode_text(job, ENCODING_JSON, value->text, &args, error)) {
             error->code = error->code == ERROR_BAD_JOB ? ERROR_BAD_ARGS : error->code;
             return error_prefix(error, "In \"args\": ");
         }
@@ -207,13 +216,13 @@ static bool decode(struct job *job, struct value *envelope)
         return error_set(error, ERROR_BAD_JOB, "The entry has no \"job\" in it.");
     if (body.length > MAX_JOB_BYTES) {
         bool is_read = body.length <= MAX_ANSWERED_BYTES &&
-                       value_decode_top_level(job->arena, job->encoding, body, envelope, error);
+                       decode_text(job, job->encoding, body, envelope, error);
         error_set(error, ERROR_LIMIT_EXCEEDED, "The job is too large: the limit is %zu bytes.",
                   MAX_JOB_BYTES);
         job->is_buried = true;
         return is_read && envelope->kind == VALUE_OBJECT;
     }
-    bool is_whole = value_decode(job->arena, job->encoding, body, envelope, error) ||
+    bool is_whole = decode_text(job, job->encoding, body, envelope, error) ||
                     error->subject[0] != '\0' ||
                     (error->code == ERROR_LIMIT_EXCEEDED && envelope->kind == VALUE_OBJECT &&
                      !arena_is_exhausted(job->arena));
@@ -234,6 +243,7 @@ void job_read(struct job *job, const struct delivery *delivery, const char *repl
     job->delivery = *delivery;
     job->delivery.body.data = arena_copy(job->arena, delivery->body);
     job->encoding = encoding_of(delivery->body);
+    job->is_outline = delivery->body.length > LARGEST_DECODED_EARLY;
     struct value envelope;
     if (job->delivery.body.data != NULL && decode(job, &envelope)) {
         job->reply_to = replies;
@@ -245,4 +255,15 @@ void job_read(struct job *job, const struct delivery *delivery, const char *repl
         error_hint(&job->error, "An operator finds it with `sluice dead list`.");
     }
     job->is_buried |= job->reply_to == NULL || job->id == NULL || delivery->kind == DELIVERY_POISON;
+}
+
+void job_read_rest(struct job *job)
+{
+    if (!job->is_outline || job->error.code != ERROR_NONE)
+        return;
+    job->is_outline = false;
+    struct value envelope;
+    const struct value *args = decode(job, &envelope) ? value_get(&envelope, "args") : NULL;
+    if (job->error.code == ERROR_NONE && args != NULL)
+        read_args(job, args, &job->error);
 }

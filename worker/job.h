@@ -47,6 +47,7 @@ struct job {
     const char *traceparent;
     int64_t agent_version;
     struct value args; /* an object, as sent */
+    bool is_outline;
     struct halt halt;
 
     /* The scheduler's, and then the publisher's. */
@@ -55,6 +56,7 @@ struct job {
     struct job *next_turn;
     struct job *last_of_agent;
     size_t held_bytes;
+    bool may_write; /* so even its refusal may wait for a database's ledger */
 
     /* The outcome. */
     bool is_buried; /* it goes to the dead topic, for the reason in `error` */
@@ -75,6 +77,8 @@ struct job *job_create(enum job_kind kind);
 /* Copies the delivery and reads its envelope. A bad one leaves job->error set. `replies` is the
  * name of the shared reply topic, and outlives the job. */
 void job_read(struct job *job, const struct delivery *delivery, const char *replies);
+/* Before it runs: the arguments of a large job, of which job_read left an outline. */
+void job_read_rest(struct job *job);
 void job_destroy(struct job *job);
 
 /* From its start to its finish. Points into *digits. */

@@ -8,6 +8,8 @@
 struct lane {
     _Atomic int64_t limit; /* of running jobs */
     int64_t running;
+    size_t running_bytes; /* of their bodies */
+    bool is_express;
     /* The first job of each waiting agent, linked by next_turn. */
     struct job *first_turn;
     struct job *last_turn;

@@ -46,7 +46,8 @@ const struct database_policy *pipeline_foresee(const struct policy *policy, stru
     bool is_resolved = resolve(&call, &error);
     job->trail.database = NULL;
     const struct tool *tool = call.match.tool;
-    *is_quick = tool == NULL || (is_resolved ? tool->run == cancel_tool : !tool->may_write);
+    job->may_write = tool != NULL && tool->may_write;
+    *is_quick = !is_resolved || (tool != NULL && tool->run == cancel_tool);
     return call.database;
 }
 
@@ -146,6 +147,7 @@ static void answer(struct service *service, struct job *job, const struct policy
                          .args = value_object(),
                          .result = value_object() };
     struct error *error = &job->error;
+    job_read_rest(job);
     memcpy(job->trail.policy_version, policy->version, sizeof policy->version);
     if (error->code == ERROR_NONE && (serve(&call, error) || call_recall_write(&call, error)))
         error->code = ERROR_NONE;

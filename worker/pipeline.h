@@ -5,7 +5,7 @@
 #include "worker/scheduler.h"
 
 /* The database that the job will use if the policy stays as it is, or NULL. It decides nothing but
- * where the job waits. Without one, *is_quick says whether the job will touch no database. */
+ * where the job waits. Without one, *is_quick says whether it is a refusal or a `cancel`. */
 const struct database_policy *pipeline_foresee(const struct policy *policy, struct job *job,
                                                bool *is_quick);
 

@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define EXPRESS_RUNNERS 4
+#define EXPRESS_RUNNERS 6
+/* A job takes up to a hundred times its size while it runs. */
+#define MAX_RUNNING_BYTES_IN_LANE ((size_t)512 << 10)
 #define MAX_HELD_BYTES ((size_t)64 << 20)
 #ifdef SLUICE_SANITIZED
 #define RUNNER_STACK_BYTES ((size_t)16 << 20)
@@ -39,7 +41,7 @@ struct scheduler {
     pthread_mutex_t lock; /* guards the rest, and every lane */
     pthread_cond_t has_room;
     struct lane general;
-    struct lane express;
+    struct lane express[2];     /* the second for writes, whose ledger may be out of reach */
     struct lane *waiting_lanes; /* those with jobs; one that starts a job moves to the end */
     struct runner *idle;        /* the last to finish comes first: its memory is warm */
     size_t waiting;
@@ -69,14 +71,16 @@ static void enqueue(struct scheduler *scheduler, struct lane *lane, struct job *
 
 static int64_t idle_runners(const struct scheduler *scheduler)
 {
-    return scheduler->concurrency - (scheduler->running - scheduler->express.running);
+    return scheduler->concurrency -
+           (scheduler->running - scheduler->express[0].running - scheduler->express[1].running);
 }
 
 static bool may_start(const struct scheduler *scheduler, const struct lane *lane)
 {
-    if (lane->running >= lane->limit)
+    size_t bytes = lane->running_bytes + lane->first_turn->delivery.body.length;
+    if (lane->running >= lane->limit || (lane->running > 0 && bytes > MAX_RUNNING_BYTES_IN_LANE))
         return false;
-    if (lane == &scheduler->express)
+    if (lane->is_express)
         return true;
     /* Several stalled databases must not take the last runners from one that has none. */
     int64_t idle = idle_runners(scheduler);
@@ -99,6 +103,7 @@ static void assign(struct scheduler *scheduler, struct lane **link, struct runne
     runner->job = lane_pop(lane);
     runner->since_ns = now_ns;
     lane->running++;
+    lane->running_bytes += runner->job->delivery.body.length;
     scheduler->running++;
     if (--scheduler->waiting == scheduler->wanted_waiting / 2)
         pthread_cond_signal(&scheduler->has_room);
@@ -176,6 +181,7 @@ static bool take_next_and_unlock(struct runner *runner, int64_t now_ns)
 static enum workload free_place(struct scheduler *scheduler, const struct job *job)
 {
     job->lane->running--;
+    job->lane->running_bytes -= job->delivery.body.length;
     scheduler->running--;
     scheduler->held_bytes -= job->held_bytes;
     scheduler->finished_in_period++;
@@ -233,7 +239,10 @@ scheduler_create(int64_t concurrency, void (*run)(void *context, struct job *job
     scheduler->context = context;
     scheduler->concurrency = concurrency;
     scheduler->general.limit = concurrency / 4 + 1;
-    scheduler->express.limit = EXPRESS_RUNNERS;
+    for (size_t i = 0; i < ARRAY_LENGTH(scheduler->express); i++) {
+        scheduler->express[i].limit = EXPRESS_RUNNERS / 2;
+        scheduler->express[i].is_express = true;
+    }
     pthread_mutex_init(&scheduler->lock, NULL);
     clock_cond_init(&scheduler->has_room);
     return scheduler;
@@ -268,9 +277,9 @@ struct lane *scheduler_general_lane(struct scheduler *scheduler)
     return &scheduler->general;
 }
 
-struct lane *scheduler_express_lane(struct scheduler *scheduler)
+struct lane *scheduler_express_lane(struct scheduler *scheduler, const struct job *job)
 {
-    return &scheduler->express;
+    return &scheduler->express[job->may_write];
 }
 
 static size_t measure_room(struct scheduler *scheduler)
@@ -351,7 +360,9 @@ static void sweep(struct scheduler *scheduler, const char *agent, const char *id
     for (struct job *job = all, *next; job != NULL; job = next) {
         next = job->next;
         cancel_if_named(job, agent, id);
-        enqueue(scheduler, job_is_halted(job, now_ns) ? &scheduler->express : job->lane, job);
+        enqueue(scheduler,
+                job_is_halted(job, now_ns) ? scheduler_express_lane(scheduler, job) : job->lane,
+                job);
     }
     dispatch_and_unlock(scheduler, now_ns);
 }

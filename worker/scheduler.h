@@ -29,10 +29,10 @@ void scheduler_stop(struct scheduler *scheduler);
 /* Destroys the jobs that never started, which the queue hands back when it closes. */
 void scheduler_destroy(struct scheduler *scheduler);
 
-/* For jobs that need no database. The express lane has runners beyond `concurrency`, so that a
+/* For jobs that need no database. The express lanes have runners beyond `concurrency`, so that a
  * refusal or a `cancel` gets through a full worker. */
 struct lane *scheduler_general_lane(struct scheduler *scheduler);
-struct lane *scheduler_express_lane(struct scheduler *scheduler);
+struct lane *scheduler_express_lane(struct scheduler *scheduler, const struct job *job);
 
 /* Intake thread: how many more jobs to take now, after a short wait if that would be none. */
 size_t scheduler_wait_for_room(struct scheduler *scheduler);

@@ -230,3 +230,18 @@ def test_every_record_is_chained_to_the_one_before(shop):
         previous = hashlib.sha256(message.body.rpartition(b',"hash":')[0]).hexdigest()
         assert record["hash"] == previous
     assert number > 300
+
+
+@pytest.mark.parametrize("form", ["json", "msgpack", "string"])
+def test_a_large_job_keeps_its_nested_values(shop, form):
+    nested = [{"n": [n]} for n in range(9000)]
+    args = {
+        "query": "SELECT json_extract(?, '$[8999].n[0]')",
+        "params": [nested],
+        "database": "shop",
+    }
+    encoding = "msgpack" if form == "msgpack" else "json"
+    result = shop.result(
+        "sql_query", json.dumps(args) if form == "string" else args, encoding=encoding
+    )
+    assert result["rows"] == [[8999]]

@@ -171,3 +171,17 @@ def test_misses_do_not_each_read_the_catalog(world):
     misses = [s.error("sql_describe", {"table": f"absent_{n}"}) for n in range(100)]
     assert {error["code"] for error in misses} == {"query_failed"}
     assert 0 < sum(b"pg_constraint" in data for data in requests) < 50
+
+
+@side_by_side
+def test_expired_writes_on_a_stalled_database_hold_up_no_cancel(world):
+    db = database("postgres")
+    stalled = world.proxy(db.port)
+    stalled.stall()
+    s = world.sluice({"shop": db.but(port=stalled.port).entry(writable=True)})
+    write = {"statement": "DELETE FROM items WHERE id = 1", "description": "Late."}
+    late = s.send_jobs(s.job("sql_execute", write, deadline=soon(-1)) for _ in range(8))
+    assert s.call("cancel", {"id": "any"})["ok"]
+    assert len(s.replies()) == 1
+    stalled.resume()
+    assert {s.wait(job_id)["error"]["code"] for job_id in late} == {"expired"}

@@ -9,6 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct job *job = job_create(JOB_DELIVERED);
     job_read(job, &(struct delivery){ .body = { (const char *)data, size } }, "sluice.replies");
+    job_read_rest(job);
     bool is_whole = job->id && job->agent && job->tool && job->reply_to && !job->is_buried;
     if (job->error.code == ERROR_NONE && !is_whole)
         abort();
