@@ -163,14 +163,14 @@ def test_misses_do_not_each_read_the_catalog(world):
     db = database("postgres", "CREATE TABLE items (id int)")
     watched = world.proxy(db.port)
     s = world.sluice({"shop": db.but(port=watched.port).entry(tls="disable")})
+    requests = []
+    watched.on_request = lambda data: requests.append(data) or data
     s.rows("SELECT 1")
     db.run("CREATE TABLE fresh (id int)")
     assert s.result("shop_fresh_count")["count"] == 0
-    requests = []
-    watched.on_request = lambda data: requests.append(data) or data
     misses = [s.error("sql_describe", {"table": f"absent_{n}"}) for n in range(100)]
     assert {error["code"] for error in misses} == {"query_failed"}
-    assert 0 < sum(b"pg_constraint" in data for data in requests) < 50
+    assert 2 <= sum(b"pg_constraint" in data for data in requests) < 50
 
 
 @side_by_side
