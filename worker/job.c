@@ -130,7 +130,9 @@ static bool read_deadline(struct job *job, const struct value *value, struct err
 
 static bool read_traceparent(struct job *job, const struct value *value, struct error *error)
 {
-    return read_name(value, "traceparent", &job->traceparent, error);
+    /* A sender that is not tracing often leaves it empty. */
+    return (value->kind == VALUE_STRING && value->text.length == 0) ||
+           read_name(value, "traceparent", &job->traceparent, error);
 }
 
 /* job->reply_to starts as the shared topic. */
@@ -172,13 +174,21 @@ static const struct field {
     { "traceparent", read_traceparent },
 };
 
+/* What model APIs call them. A tool that needs no argument would run without its filter. */
+static bool is_other_word_for_args(struct text key)
+{
+    return text_is(key, "arguments") || text_is(key, "input") || text_is(key, "parameters") ||
+           text_is(key, "params");
+}
+
 /* Senders may add fields of their own, but a misspelled `user` or `deadline` would lift a limit. */
 static bool check_spelling(const struct value *envelope, const char *missing, struct error *error)
 {
     for (size_t i = 0; i < envelope->count; i++) {
         struct nearest nearest = { .wanted = envelope->members[i].key };
         nearest_offer(&nearest, missing);
-        if (nearest.best != NULL && nearest.distance <= 1U + (strlen(missing) > 6))
+        if ((nearest.best != NULL && nearest.distance <= 1U + (strlen(missing) > 6)) ||
+            (strcmp(missing, "args") == 0 && is_other_word_for_args(nearest.wanted)))
             return error_set(error, ERROR_BAD_JOB,
                              "The job has a field \"%s\". Did you mean \"%s\"?",
                              nearest.wanted.data, missing);

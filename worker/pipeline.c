@@ -9,7 +9,7 @@
 #include "worker/rate_limits.h"
 #include "worker/reply.h"
 #include "worker/tools/arguments.h"
-#include "worker/tools/call.h"
+#include "worker/tools/trail.h"
 
 #define UNCONFIRMED_PAUSE_MS 5
 
@@ -153,6 +153,8 @@ static void answer(struct service *service, struct job *job, const struct policy
         error->code = ERROR_NONE;
     else if (error->code == ERROR_NONE)
         error_set(error, ERROR_INTERNAL, "The call failed, and sluice lost the reason.");
+    if (error->code != ERROR_NONE)
+        call_note_refusal(&call);
 
     keep_labels(&call);
     conclude(&call);

@@ -245,3 +245,47 @@ def test_a_large_job_keeps_its_nested_values(shop, form):
         "sql_query", json.dumps(args) if form == "string" else args, encoding=encoding
     )
     assert result["rows"] == [[8999]]
+
+
+def test_arguments_under_a_model_apis_name_are_not_ignored(shop):
+    error = shop.error("shop_items_read", arguments={"where": {"id": 1}})
+    assert (error["code"], 'Did you mean "args"?' in error["message"]) == ("bad_job", True)
+
+
+def test_an_empty_traceparent_is_none(shop):
+    assert shop.call("sql_query", QUERY, traceparent="").keys() == {
+        "id",
+        "ok",
+        "elapsed_ms",
+        "result",
+    }
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "agent", "statement"),
+    [
+        (
+            "sql_execute",
+            {"statement": "DELETE FROM items", "description": "x"},
+            "tester",
+            "DELETE FROM items",
+        ),
+        ("sql_query", QUERY | {"database": "shop"}, "stranger", QUERY["query"]),
+        (
+            "shop_items_update",
+            {"values": {"label": {"inner": "value"}}, "where": {"id": 2}},
+            "tester",
+            'shop_items_update(values: {"label":?}, where: {"id":?})',
+        ),
+        (
+            "mongodb_modify",
+            {"collection": "items", "operation": "deleteOne", "filter": {"id": 2}},
+            "tester",
+            'deleteOne(filter: {"id":?})',
+        ),
+    ],
+)
+def test_a_refused_call_is_audited_with_its_tables_and_shape(shop, tool, args, agent, statement):
+    record = shop.audit_of(shop.send(tool, args, agent=agent))
+    assert record["outcome"] != "ok"
+    assert (record["tables"], record["statement"]) == (["items"], statement)
