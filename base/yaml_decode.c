@@ -169,20 +169,38 @@ static bool read_event(struct reader *reader, const yaml_event_t *event)
            fail(reader, duplicate ? duplicate->line : line, reader->error->message);
 }
 
+/* Names what is hard to see in the line at fault. */
+static const char *advice_for(struct text input, size_t line)
+{
+    struct text rest = text_without_bom(input);
+    for (const char *end;
+         rest.length > 0 && (end = memchr(rest.data, '\n', rest.length)) != NULL;) {
+        size_t length = (size_t)(end - rest.data);
+        if (--line == 0) {
+            rest.length = length;
+            break;
+        }
+        rest = text_after(rest, length + 1);
+    }
+    if (text_starts_with(rest, "```"))
+        return " Remove the Markdown fence.";
+    if (rest.length > 0 && memchr(rest.data, '\t', rest.length) != NULL)
+        return " Indent with spaces, not tabs.";
+    return input.length > 0 && memmem(input.data, input.length, "\u00a0", 2) != NULL
+               ? " The file holds a no-break space, as text copied from a page does."
+               : "";
+}
+
 static bool report_syntax(struct reader *reader, const yaml_parser_t *parser, struct text input)
 {
     bool is_encoding = parser->error == YAML_READER_ERROR;
     size_t line = parser->problem_mark.line + 1;
     for (size_t i = 0; is_encoding && i < parser->problem_offset && i < input.length; i++)
         line += input.data[i] == '\n';
-    size_t at = parser->problem_mark.index;
-    bool is_tab = !is_encoding && at < input.length && input.data[at] == '\t';
     error_set(reader->error, ERROR_BAD_CONFIG, "Invalid YAML: %s%s%s.%s",
               parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
               parser->context ? parser->context : "",
-              is_encoding ? " Save the file as UTF-8."
-              : is_tab    ? " Indent with spaces, not tabs."
-                          : "");
+              is_encoding ? " Save the file as UTF-8." : advice_for(input, line));
     return fail(reader, line, reader->error->message);
 }
 
@@ -204,6 +222,10 @@ bool yaml_decode(struct arena *arena, struct text input, const char *source, str
         has_ended = event.type == YAML_STREAM_END_EVENT;
         yaml_event_delete(&event);
     }
+    /* JSON writes a character beyond U+FFFF as two escapes, which libyaml refuses. */
+    struct error not_json;
+    bool is_json =
+        parser.error == YAML_SCANNER_ERROR && json_decode(arena, input, value, &not_json);
     yaml_parser_delete(&parser);
-    return is_good;
+    return is_good || is_json;
 }

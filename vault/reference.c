@@ -129,10 +129,15 @@ bool login_text_parse(struct arena *arena, struct text text, const char *source,
 {
     text = text_without_bom(text);
     *fields = value_object();
-    if (looks_like_url(text_trim(text)) && !text_has_nul(text)) {
-        value_put_string(arena, fields, "url", arena_copy(arena, text_trim(text)));
-    } else if (yaml_decode(arena, text, source, fields, error) && fields->kind == VALUE_OBJECT) {
-        make_fields_text(fields);
+    struct value read = value_of(VALUE_STRING, text_trim(text));
+    bool is_bare_url = looks_like_url(read.text) && !text_has_nul(text);
+    bool is_yaml = !is_bare_url && yaml_decode(arena, text, source, &read, error);
+    /* As YAML, a URL may stand in quotes or under a comment. */
+    if (is_bare_url || (is_yaml && value_as_string(&read) && strstr(read.text.data, "://"))) {
+        value_put_string(arena, fields, "url", arena_copy(arena, read.text));
+    } else if (is_yaml && read.kind == VALUE_OBJECT) {
+        make_fields_text(&read);
+        *fields = read;
     } else if (!arena_is_exhausted(arena)) {
         error_set(error, ERROR_CREDENTIALS_UNAVAILABLE,
                   "%s holds neither a URL nor an object of fields.", source);

@@ -419,6 +419,7 @@ def test_logins_in_variables_and_files_as_people_save_them(world):
         "bom": secret_file(f"\ufeff{db.url}\r\n\r\n"),
         "json": secret_file(json.dumps(fields, indent=2)),
         "yaml": secret_file("# shop\r\n" + "".join(f"{k}: {v}\r\n" for k, v in fields.items())),
+        "quoted": secret_file(f'# shop\n"{db.url}"\n'),
         "bare": secret_file(CANARY),
         "blank": secret_file("\n"),
     }
@@ -426,7 +427,7 @@ def test_logins_in_variables_and_files_as_people_save_them(world):
     entries |= {key: db.entry(login=f"env:{key.upper()}_URL") for key in ("set", "unset")}
     entries["vault"] = db.entry(login="vault:secret/shop")
     s = world.sluice(entries, env={"SET_URL": db.url + "\n"})
-    for key in ("bom", "json", "yaml", "set"):
+    for key in ("bom", "json", "yaml", "quoted", "set"):
         assert s.rows(READ_ITEMS, database=key) == [[1]]
     causes = {
         "bare": "neither a URL",

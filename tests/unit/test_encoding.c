@@ -118,6 +118,7 @@ static void yaml_as_people_write_it(void **state)
           "{\"a\":{\"k\":1,\"j\":2},\"b\":{\"k\":3,\"j\":2}}" },
         { "a: 1\nb: 2\na: 3", "f:3: Duplicate key \"a\"." },
         { "a: 1\n---\nb: 2", "f:3: A second document starts here. Keep to one." },
+        { "{\"a\": \"\\ud83d\\ude00\"}", "{\"a\":\"\xF0\x9F\x98\x80\"}" },
         { "a: [*.b]", NULL },
         { "a: 1\nb: caf\xE9\n", NULL },
     };
@@ -132,6 +133,21 @@ static void yaml_as_people_write_it(void **state)
     }
     assert_non_null(strstr(error.message, "f:2: "));
     assert_non_null(strstr(error.message, "Save the file as UTF-8"));
+}
+
+static void yaml_faults_that_are_hard_to_see_are_named(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        { "```yaml\na: 1\n```\n", "Markdown fence" },
+        { "# caf\u00e9\na:\n\tb: 1\n", "not tabs" },
+        { "a:\n  b:\u00a0x\n  c: 2\n", "no-break space" },
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct value value;
+        assert_false(yaml_decode(arena, text_of(cases[i][0]), "f", &value, &error));
+        assert_non_null(strstr(error.message, cases[i][1]));
+    }
 }
 
 static void yaml_that_multiplies_itself_is_stopped(void **state)
@@ -157,6 +173,7 @@ int main(void)
         cmocka_unit_test(msgpack_nests_to_its_limit),
         cmocka_unit_test(wrong_msgpack_is_named),
         cmocka_unit_test(yaml_as_people_write_it),
+        cmocka_unit_test(yaml_faults_that_are_hard_to_see_are_named),
         cmocka_unit_test(yaml_that_multiplies_itself_is_stopped),
     };
     arena = arena_create(ARENA_UNBOUNDED);
