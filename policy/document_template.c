@@ -62,7 +62,8 @@ static bool check_choices(const struct settings_reader *reader,
     if (choices->kind != VALUE_ARRAY || choices->count == 0)
         return settings_fail(reader, choices, error, "%s: enum must be a list of values.", path);
     for (size_t i = 0; i < choices->count; i++) {
-        if (parameter->fallback == NULL || value_equals(parameter->fallback, &choices->items[i]))
+        if (parameter->fallback == NULL || parameter->fallback->kind == VALUE_NULL ||
+            value_equals(parameter->fallback, &choices->items[i]))
             return true;
     }
     return settings_fail(reader, parameter->fallback, error,
@@ -77,6 +78,7 @@ static bool read_parameter(const struct settings_reader *reader, struct template
         return false;
     read.parameter.type = type_classes[read.type];
     read.parameter.from_user = read.source != 0;
+    read.parameter.fallback = value_get(source, "default"); /* null too, which binds NULL */
     const char *name = read.parameter.name;
     if (!is_tool_name(name))
         return settings_fail(reader, source, error,

@@ -328,19 +328,21 @@ def test_check_reports_templates_and_granted_tools_that_cannot_work(world):
         "dropper": "DROP TABLE items",
         "sql_query": "SELECT 1",
     }
+    templates = {name: {"database": "shop", "statement": sql} for name, sql in statements.items()}
+    count = {"name": "n", "type": "integer", "default": "lots"}
+    templates["vague"] = {"database": "shop", "statement": "SELECT ?", "parameters": [count]}
     granted = ["sql_schema", "fine", "shop_items_read", "shop_itmes_read", "mongodb_find"]
     s = world.sluice(
         {"shop": database("sqlite", ITEMS).entry(mask=["label"])},
         workers=0,
         agents={"a": {"databases": {"shop": {"tools": granted}}}},
-        templates={
-            name: {"database": "shop", "statement": sql} for name, sql in statements.items()
-        },
+        templates=templates,
     )
     found = checks(s, status=1)
     assert [name for name in found if not found[name]["ok"]] == [
         "template dropper",
         "template sql_query",
+        "template vague",
     ]
     warnings = found["database shop"]["warnings"]
     for warning, name in zip(warnings, ["template masked", *granted[3:]], strict=True):

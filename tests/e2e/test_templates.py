@@ -36,6 +36,10 @@ def s(request, module_sluice):
                 {"name": "id", "type": "integer"},
             ],
         },
+        "in_state": {
+            "statement": f"SELECT count(*) FROM orders WHERE status = COALESCE({one}, status)",
+            "parameters": [{"name": "status", "enum": ["open", "paid"], "default": None}],
+        },
         "salaries": {"statement": "SELECT salary FROM payroll"},
     }
     deployment = module_sluice(
@@ -124,3 +128,10 @@ def test_definitions_show_what_the_model_may_set(s):
     check_for_providers("first_orders", first)
     assert first["required"] == ["least_total"]
     assert "[1,2]" in first["properties"]["limit"]["description"]
+
+
+def test_a_default_of_null_makes_a_parameter_optional(s):
+    assert [s.result("in_state", args)["rows"] for args in ({}, {"status": "paid"})] == [
+        [[4]],
+        [[2]],
+    ]

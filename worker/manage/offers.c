@@ -2,12 +2,29 @@
 
 #include "policy/guard.h"
 #include "worker/tools/generated.h"
+#include "worker/tools/sql.h"
 
 static bool read_template(struct arena *arena, const struct template_policy *template,
                           struct verdict *verdict, struct error *error)
 {
     return guard_check_text(arena, template->database, text_of(template->statement), GUARD_WRITES,
                             verdict, error);
+}
+
+static bool check_values(struct arena *arena, const struct template_parameter *declared,
+                         struct error *error)
+{
+    struct parameter bound;
+    bool fit =
+        declared->fallback == NULL ||
+        sql_parameter(arena, declared->fallback, declared->type, declared->name, &bound, error);
+    for (size_t i = 0; fit && declared->choices != NULL && i < declared->choices->count; i++)
+        fit = sql_parameter(arena, &declared->choices->items[i], declared->type, declared->name,
+                            &bound, error);
+    if (fit)
+        return true;
+    error->code = ERROR_BAD_CONFIG;
+    return error_prefix(error, "In a default or an enum: ");
 }
 
 bool offers_check_template(struct arena *arena, const struct template_policy *template,
@@ -21,6 +38,10 @@ bool offers_check_template(struct arena *arena, const struct template_policy *te
     struct error refusal;
     if (!read_template(arena, template, &verdict, &refusal))
         return error_set(error, ERROR_BAD_CONFIG, "%s %s", refusal.message, refusal.hint);
+    for (size_t i = 0; i < template->parameter_count; i++) {
+        if (!check_values(arena, &template->parameters[i], error))
+            return false;
+    }
     return verdict.parameter_count == template->parameter_count ||
            error_set(error, ERROR_BAD_CONFIG,
                      "Its statement takes %zu parameters, and it declares %zu.",

@@ -37,10 +37,11 @@ struct value definition_summary(struct arena *arena, const struct policy *policy
         buffer_printf(&out, "Run the statement %s on database %s.", offer->name,
                       offer->database->key);
     } else if (offer->table != NULL) {
-        buffer_printf(&out, "%s %s %s of database %s.", tool->description,
-                      table_kind_name(offer->table->kind),
-                      catalog_table_label(arena, offer->catalog, offer->table),
-                      offer->database->key);
+        buffer_printf(
+            &out, "%s %s %s of database %s.", tool->description,
+            offer->table->kind == TABLE_MATERIALIZED_VIEW ? "view"
+                                                          : table_kind_name(offer->table->kind),
+            catalog_table_label(arena, offer->catalog, offer->table), offer->database->key);
         if (offer->note != NULL)
             buffer_printf(&out, " %s", offer->note);
         if (offer->table->comment != NULL && tool == &generated_tools[ACTION_READ])
