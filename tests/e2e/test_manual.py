@@ -123,9 +123,12 @@ def documented(module_sluice):
         "CREATE TABLE orders (id int PRIMARY KEY, email text, status text, total numeric)",
         "INSERT INTO orders VALUES (1, 'ada', 'open', 5), (2, 'ada', 'paid', 100), (3, 'bob', 'paid', 499)",
     )
-    policy = merge(examples("docs/tools.md"), {"agents": {"reporter": {"databases": {"shop": {}}}}})
+    writer = {"databases": {"shop": {"allow_write": True}}}
+    policy = merge(examples("docs/tools.md"), {"agents": {"reporter": writer}})
     env = {"MCP_TOKEN": unique("t" * 32)}
-    return module_sluice({"shop": db}, config=examples("docs/mcp.md"), env=env, **policy)
+    return module_sluice(
+        {"shop": db.entry(writable=True)}, config=examples("docs/mcp.md"), env=env, **policy
+    )
 
 
 def test_the_tools_page(documented):
@@ -144,6 +147,12 @@ def test_the_tools_page(documented):
 def test_the_mcp_page(documented):
     [answer] = run_commands(documented, "docs/mcp.md")
     assert json.loads(json.loads(answer)["result"]["content"][0]["text"])["rows"] == [[1]]
+    params = json.loads(blocks("docs/mcp.md", "json")[1])
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    for _ in range(2):
+        documented.cli("mcp", "--agent", "reporter", input=request + "\n")
+    writes = documented.audit(tool=params["name"], outcome="ok")
+    assert [record.get("replayed") for record in writes] == [None, True]
 
 
 def test_the_audit_page(documented):
