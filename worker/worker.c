@@ -1,6 +1,5 @@
 #include "worker/worker.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -51,17 +50,6 @@ static void *keep_house(void *context)
         service_pause(service, HOUSEKEEPING_MS, PHASE_STOPPED);
     }
     return NULL;
-}
-
-static void tune_allocator(void)
-{
-    /* Jobs are made on one thread and freed on another, and a heap for each of dozens of threads
-     * would keep several times the memory that is in use. Large replies come and go too often to
-     * be mapped afresh each time. */
-    mallopt(M_ARENA_MAX, 4);
-    mallopt(M_MXFAST, 0);
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }
 
 static bool create_parts(struct service *service, struct error *error)
@@ -119,7 +107,6 @@ struct worker *worker_start(struct links *links, struct error *error)
         error_out_of_memory(error);
         return NULL;
     }
-    tune_allocator();
     engines_start();
     struct service *service = &worker->service;
     service->links = links;

@@ -18,10 +18,11 @@
 struct waiter {
     struct text id;
     struct arena *arena;
+    struct waiter *next;
+    pthread_mutex_t lock; /* guards the rest; the client's lock comes first */
     pthread_cond_t answered;
     struct text reply;
     bool is_answered;
-    struct waiter *next;
 };
 
 struct client {
@@ -43,19 +44,35 @@ static struct waiter **bucket_of(struct client *client, struct text id)
     return &client->waiters[text_hash(id) % WAITER_BUCKETS];
 }
 
+/* Takes the waiter that *link points to, if there is one, off its list. */
+static struct waiter *unlink_waiter(struct client *client, struct waiter **link)
+{
+    struct waiter *waiter = *link;
+    if (waiter != NULL) {
+        *link = waiter->next;
+        client->waiter_count--;
+    }
+    return waiter;
+}
+
 static void accept_reply(void *context, const struct entry *entry)
 {
     struct client *client = context;
     pthread_mutex_lock(&client->lock);
-    for (struct waiter *waiter = *bucket_of(client, entry->key); waiter; waiter = waiter->next) {
-        if (waiter->is_answered || !text_equals(waiter->id, entry->key))
-            continue;
-        waiter->reply = (struct text){ arena_copy(waiter->arena, entry->body), entry->body.length };
-        waiter->is_answered = true;
-        client->waiter_count--;
-        pthread_cond_signal(&waiter->answered);
-    }
+    struct waiter **link = bucket_of(client, entry->key);
+    while (*link != NULL && !text_equals((*link)->id, entry->key))
+        link = &(*link)->next;
+    struct waiter *waiter = unlink_waiter(client, link);
+    if (waiter != NULL)
+        pthread_mutex_lock(&waiter->lock);
     pthread_mutex_unlock(&client->lock);
+    if (waiter == NULL)
+        return;
+    /* A large reply is copied under the waiter's lock alone. */
+    waiter->reply = (struct text){ arena_copy(waiter->arena, entry->body), entry->body.length };
+    waiter->is_answered = true;
+    pthread_cond_signal(&waiter->answered);
+    pthread_mutex_unlock(&waiter->lock);
 }
 
 /* Reading only while someone waits lets a command exit without sitting out a read. */
@@ -160,6 +177,7 @@ static struct text encode_job(const struct client *client, struct arena *arena,
 
 static void add_waiter(struct client *client, struct waiter *waiter)
 {
+    pthread_mutex_init(&waiter->lock, NULL);
     clock_cond_init(&waiter->answered);
     pthread_mutex_lock(&client->lock);
     struct waiter **bucket = bucket_of(client, waiter->id);
@@ -170,27 +188,28 @@ static void add_waiter(struct client *client, struct waiter *waiter)
     pthread_mutex_unlock(&client->lock);
 }
 
+static bool is_answered_by(struct waiter *waiter, int64_t until_ns)
+{
+    pthread_mutex_lock(&waiter->lock);
+    while (!waiter->is_answered &&
+           clock_cond_wait_until(&waiter->answered, &waiter->lock, until_ns))
+        continue;
+    bool is_answered = waiter->is_answered;
+    pthread_mutex_unlock(&waiter->lock);
+    return is_answered;
+}
+
+/* For one that gives up. Its reply may be on the way in just then, which the last step waits out.
+ */
 static void remove_waiter(struct client *client, struct waiter *waiter)
 {
     pthread_mutex_lock(&client->lock);
     struct waiter **link = bucket_of(client, waiter->id);
-    while (*link != waiter)
+    while (*link != NULL && *link != waiter)
         link = &(*link)->next;
-    *link = waiter->next;
-    client->waiter_count -= !waiter->is_answered;
+    unlink_waiter(client, link);
     pthread_mutex_unlock(&client->lock);
-    pthread_cond_destroy(&waiter->answered);
-}
-
-static bool is_answered_by(struct client *client, struct waiter *waiter, int64_t until_ns)
-{
-    pthread_mutex_lock(&client->lock);
-    while (!waiter->is_answered &&
-           clock_cond_wait_until(&waiter->answered, &client->lock, until_ns))
-        continue;
-    bool is_answered = waiter->is_answered;
-    pthread_mutex_unlock(&client->lock);
-    return is_answered;
+    is_answered_by(waiter, 0);
 }
 
 static bool await_reply(struct client *client, const struct client_call *call,
@@ -198,11 +217,11 @@ static bool await_reply(struct client *client, const struct client_call *call,
 {
     int64_t ends_ns = clock_now_ns() + call->wait_ms * NS_PER_MS + LAST_WORD_NS / 3;
     for (int64_t now_ns; (now_ns = clock_now_ns()) < ends_ns;) {
-        if (is_answered_by(client, waiter, now_ns + ASK_ABANDONED_NS))
+        if (is_answered_by(waiter, now_ns + ASK_ABANDONED_NS))
             return true;
         if (call->is_abandoned != NULL && call->is_abandoned(call->context))
             return notice_send_cancel(client->queue, call->agent, call->id, error) &&
-                   (is_answered_by(client, waiter, clock_now_ns() + LAST_WORD_NS) ||
+                   (is_answered_by(waiter, clock_now_ns() + LAST_WORD_NS) ||
                     error_set(error, ERROR_CANCELLED,
                               "Job %s was cancelled before a worker answered.", call->id));
     }
@@ -248,7 +267,10 @@ bool client_call(struct client *client, struct arena *arena, struct client_call 
     add_waiter(client, &waiter);
     bool is_answered = queue_append(client->queue, TOPIC_JOBS, waiter.id, job, error) &&
                        await_reply(client, call, &waiter, error);
-    remove_waiter(client, &waiter);
+    if (!is_answered)
+        remove_waiter(client, &waiter);
+    pthread_cond_destroy(&waiter.answered);
+    pthread_mutex_destroy(&waiter.lock);
     if (!is_answered)
         return false;
     reply->json = waiter.reply;

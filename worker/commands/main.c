@@ -1,8 +1,21 @@
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "worker/commands/dispatch.h"
+
+static void tune_allocator(void)
+{
+    /* Jobs are made on one thread and freed on another, and a heap for each of dozens of threads
+     * would keep several times the memory that is in use. Large replies come and go too often to
+     * be mapped afresh each time. */
+    mallopt(M_ARENA_MAX, 4);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    /* Fast bins would be merged again for each job's arena. */
+    mallopt(M_MXFAST, 0);
+}
 
 int main(int argc, char **argv)
 {
@@ -14,5 +27,6 @@ int main(int argc, char **argv)
     prctl(PR_SET_DUMPABLE, 0);
 #endif
     (void)signal(SIGPIPE, SIG_IGN);
+    tune_allocator();
     return dispatch_command((struct name_list){ (const char **)argv + 1, (size_t)argc - 1 });
 }

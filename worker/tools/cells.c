@@ -2,6 +2,30 @@
 
 #include "base/number.h"
 
+enum { IN_CSV = 1, IN_MARKDOWN = 2, IN_PLAIN = 4, IN_ALL = 7 };
+
+/* Where a byte needs care. CSV quotes semicolons and tabs too, since spreadsheets split at them. */
+static const unsigned char special[256] = {
+    [0x00 ... 0x1F] = IN_ALL, [0x7F ... 0xFF] = IN_ALL, [','] = IN_CSV,
+    ['"'] = IN_CSV,           [';'] = IN_CSV,           ['|'] = IN_MARKDOWN | IN_PLAIN,
+    ['<'] = IN_MARKDOWN,      ['>'] = IN_MARKDOWN,      ['&'] = IN_MARKDOWN,
+    ['_'] = IN_MARKDOWN,      ['\\'] = IN_MARKDOWN,     ['`'] = IN_MARKDOWN,
+    ['*'] = IN_MARKDOWN,      ['~'] = IN_MARKDOWN,      ['['] = IN_MARKDOWN,
+    [']'] = IN_MARKDOWN,
+};
+
+/* Most cells are a string or a number that can be copied as it is. */
+static inline bool is_ordinary(const struct value *value, unsigned format)
+{
+    if (value->kind != VALUE_STRING && value->kind != VALUE_INTEGER && value->kind != VALUE_FLOAT)
+        return false;
+    unsigned found = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < value->text.length; i++)
+        found |= special[(unsigned char)value->text.data[i]];
+    return (found & format) == 0;
+}
+
 struct text cell_text(struct buffer *scratch, const struct value *value)
 {
     scratch->length = 0;
@@ -38,19 +62,24 @@ static bool could_be_formula(struct text text)
            !number_is_literal(text);
 }
 
+static bool needs_quotes(struct text text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        if (c < 0x7F && (special[c] & IN_CSV) != 0)
+            return true;
+    }
+    return false;
+}
+
 /* NULL is an empty cell, and the empty string is "". */
 void cell_add_csv(struct buffer *out, struct buffer *scratch, const struct value *value)
 {
-    /* Semicolons and tabs too, since many spreadsheets split at them. */
-    static const bool needs_quotes[256] = {
-        [','] = true, ['"'] = true, ['\n'] = true, ['\r'] = true, [';'] = true, ['\t'] = true,
-    };
     if (value->kind == VALUE_NULL)
         return;
-    struct text text = cell_text(scratch, value);
-    bool is_quoted = text.length == 0;
-    for (size_t i = 0; i < text.length; i++)
-        is_quoted |= needs_quotes[(unsigned char)text.data[i]];
+    bool is_quoted = !is_ordinary(value, IN_CSV);
+    struct text text = is_quoted ? cell_text(scratch, value) : value->text;
+    is_quoted = text.length == 0 || (is_quoted && needs_quotes(text));
     bool is_defused = could_be_formula(text);
     if (!is_quoted) {
         if (is_defused)
@@ -102,6 +131,10 @@ static const char *markdown_escape(struct text text, size_t at)
 
 void cell_add_markdown(struct buffer *out, struct buffer *scratch, const struct value *value)
 {
+    if (is_ordinary(value, IN_MARKDOWN)) {
+        buffer_add(out, value->text);
+        return;
+    }
     struct text text = cell_text(scratch, value);
     size_t start = 0;
     for (size_t at = 0; at < text.length; at++) {
@@ -117,6 +150,10 @@ void cell_add_markdown(struct buffer *out, struct buffer *scratch, const struct 
 
 void cell_add_plain(struct buffer *out, struct buffer *scratch, const struct value *value)
 {
+    if (is_ordinary(value, IN_PLAIN)) {
+        buffer_add(out, value->text);
+        return;
+    }
     struct text text = cell_text(scratch, value);
     for (const char *bar; text.length > 0 && (bar = memchr(text.data, '|', text.length));) {
         size_t before = (size_t)(bar - text.data);

@@ -23,8 +23,8 @@ static void add_line(struct rows *rows, const struct value *cells, size_t count)
     struct text separator = text_of(format->separator);
     buffer_add_string(&rows->body, format->line_start);
     for (size_t i = 0; i < count; i++) {
-        if (i > 0)
-            buffer_add(&rows->body, separator);
+        for (size_t at = 0; i > 0 && at < separator.length; at++)
+            buffer_add_char(&rows->body, separator.data[at]);
         format->add_cell(&rows->body, &rows->scratch, &cells[i]);
     }
     buffer_add_string(&rows->body, format->line_end);
