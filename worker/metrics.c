@@ -1,5 +1,6 @@
 #include "worker/metrics.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -288,6 +289,14 @@ static void write_process(struct buffer *out)
         write_single(out, "process_resident_memory_bytes", "Resident memory.",
                      strtod(pages.data + strcspn(pages.data, " "), NULL) *
                          (double)sysconf(_SC_PAGESIZE));
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (descriptors == NULL)
+        return;
+    double count = -1; /* the listing's own */
+    for (struct dirent *entry; (entry = readdir(descriptors)) != NULL;)
+        count += entry->d_name[0] != '.';
+    closedir(descriptors);
+    write_single(out, "process_open_fds", "Open file descriptors.", count);
 }
 
 void metrics_write(struct service *service, bool is_ready, struct buffer *out)
