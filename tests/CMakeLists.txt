@@ -12,9 +12,10 @@ target_link_libraries(test_support PUBLIC worker PkgConfig::CMOCKA PkgConfig::BA
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC SLUICE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
+file(GLOB sanitizer_sources CONFIGURE_DEPENDS sanitizer/*.c)
+add_library(sanitizer_support OBJECT EXCLUDE_FROM_ALL ${sanitizer_sources})
 if(SLUICE_SANITIZE MATCHES thread)
-  file(GLOB sanitizer_sources sanitizer/*.c)
-  target_sources(sluice PRIVATE ${sanitizer_sources})
+  target_sources(sluice PRIVATE $<TARGET_OBJECTS:sanitizer_support>)
 endif()
 
 function(add_test_program name source)
