@@ -18,9 +18,10 @@ enum stop_reason { STOP_NONE, STOP_TIMEOUT, STOP_EXPIRED, STOP_CANCELLED, STOP_T
 /* The first member of each adapter's own connection. One runner holds it at a time. */
 struct connection {
     /* Set by the adapter: */
-    int socket;            /* for the watchdog to measure and, at worst, shut down; or -1 */
-    atomic_bool is_broken; /* it has unread rows or an open transaction, or is lost: close it */
-    bool no_rollback;      /* this server has no transactions */
+    int socket;                /* for the watchdog to measure and, at worst, shut down; or -1 */
+    atomic_bool is_broken;     /* it has unread rows or an open transaction, or is lost: close it */
+    bool no_rollback;          /* this server has no transactions */
+    bool rollback_was_partial; /* the last one met a table that cannot roll back */
     atomic_uint_fast64_t rows_seen; /* bumped with each row, so that one huge row stands out */
 
     /* Set by the pool before `interrupt`. The pool then words the error, whatever the adapter

@@ -50,7 +50,7 @@ bool lease_unwatch(struct lease *lease, bool succeeded, struct error *error)
 static bool begin_run(struct lease *lease, struct run *run, struct error *error)
 {
     run->total_rows = ROWS_NOT_COUNTED;
-    run->affected_rows = 0;
+    run->affected_rows = run->delegated_rows = 0;
     if (!lease_connect(lease, error))
         return false;
     int64_t now_ns = clock_now_ns();

@@ -72,6 +72,7 @@ struct run {
     /* With counts_all. If the time runs out while counting, the read still succeeds. */
     int64_t total_rows;
     int64_t affected_rows;
+    int64_t delegated_rows; /* changed in its place by a view's trigger, and not in that figure */
 };
 
 #endif

@@ -6,6 +6,9 @@
 /* How long to wait for a database that went away during COMMIT. */
 #define DOUBT_PATIENCE_NS (3 * NS_PER_SECOND)
 #define RECONNECT_PAUSE_MS 100
+/* A trigger may have reached such a table, or the catalog may be behind. */
+#define PARTIAL_ROLLBACK_HINT                                                                      \
+    "Its changes to a table without transactions could not be rolled back, and stay."
 
 struct write {
     struct ledger ledger;
@@ -80,23 +83,27 @@ static bool record_failure(struct write *write, struct error *error)
     return give_up(write, error);
 }
 
-static void roll_back(struct write *write)
+/* False when a change is known to have stayed. */
+static bool roll_back(struct write *write)
 {
     struct lease *lease = &write->ledger.lease;
     if (lease->connection == NULL || lease->connection->is_broken)
-        return;
+        return true;
+    lease->connection->rollback_was_partial = false;
     lease_watch(lease, ledger_timeout_ms(&write->ledger));
     lease->connection->engine->rollback(lease->connection);
     lease_unwatch(lease, true, NULL);
+    return !lease->connection->rollback_was_partial;
 }
 
 static bool check_affected_rows(const struct write *write, struct error *error)
 {
-    if (write->run->affected_rows <= write->order->max_affected_rows)
+    int64_t touched = write->run->affected_rows + write->run->delegated_rows;
+    if (touched <= write->order->max_affected_rows)
         return true;
     error_set(error, ERROR_LIMIT_EXCEEDED,
-              "The write touches %lld rows, and max_affected_rows is %lld. Nothing was changed.",
-              (long long)write->run->affected_rows, (long long)write->order->max_affected_rows);
+              "The write touches %lld rows, and max_affected_rows is %lld, so it was refused.",
+              (long long)touched, (long long)write->order->max_affected_rows);
     return error_hint(error, "Narrow it, or split it into several smaller writes.");
 }
 
@@ -111,7 +118,8 @@ static bool run_statement(struct write *write, struct error *error)
         error_set(error, ERROR_CONNECTION_FAILED, "The connection to the database was lost.");
         return error_blame(error, CAUSE_CONNECTION_LOST, TEXT(""));
     }
-    roll_back(write);
+    if (!roll_back(write))
+        error_hint(error, PARTIAL_ROLLBACK_HINT);
     return false;
 }
 
@@ -261,15 +269,22 @@ static bool apply(struct write *write, struct error *error)
     return true;
 }
 
+static bool end_rehearsal(struct write *write, struct error *error)
+{
+    if (roll_back(write))
+        return true;
+    error_set(error, ERROR_QUERY_FAILED, "The dry run, which touched %lld rows, left a trace.",
+              (long long)write->run->affected_rows);
+    return error_hint(error, PARTIAL_ROLLBACK_HINT);
+}
+
 static bool rehearse(struct write *write, struct error *error)
 {
     for (int attempt = 1; lease_connect(&write->ledger.lease, error); attempt++) {
         if (!can_roll_back(write))
             return count_matching_rows(write, error);
-        if (run_statement(write, error)) {
-            roll_back(write);
-            return true;
-        }
+        if (run_statement(write, error))
+            return end_rehearsal(write, error);
         if (!should_repeat(write, attempt, error))
             break;
     }

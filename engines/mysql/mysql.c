@@ -110,6 +110,9 @@ static void begin(struct mysql_session *session)
 static bool end(struct mysql_session *session, struct text command, struct error *error)
 {
     bool ended = mysql_session_query(session, command, error);
+    /* The server says so in a warning, and has no other for a ROLLBACK. */
+    session->base.rollback_was_partial =
+        ended && text_is(command, "ROLLBACK") && mysql_warning_count(session->mysql) > 0;
     session->in_transaction = false;
     session->base.is_broken |= !ended;
     mysql_session_tidy(session);

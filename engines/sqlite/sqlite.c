@@ -144,11 +144,14 @@ static bool write_rows(struct connection *connection, const struct statement *st
     struct lite_session *session = lite_session_of(connection);
     if (!lite_check_file(session, error))
         return false;
+    int64_t changes_before = sqlite3_total_changes64(session->db);
     while (!attempt_write(session, statement, run, error)) {
         if (!adapt(session, error))
             return false;
     }
     run->affected_rows = statement->changes_schema ? 0 : sqlite3_changes64(session->db);
+    if (run->affected_rows == 0 && !statement->changes_schema)
+        run->delegated_rows = sqlite3_total_changes64(session->db) - changes_before;
     return true;
 }
 

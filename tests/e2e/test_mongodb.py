@@ -10,7 +10,7 @@ from decimal import Decimal
 import bson
 import pytest
 
-from harness import BINARY, database, wait_until
+from harness import database, wait_until
 from harness.databases import MongoDB
 
 OP_REPLY, OP_MSG = 1, 2013
@@ -103,7 +103,7 @@ def test_the_largest_documents_take_turns(sluice):
     jobs = (s.job("mongodb_find", {"database": key, "collection": "huge"}) for key in "ab" * 8)
     for each in s.send_jobs(jobs):
         assert s.wait(each)["result"]["clipped"][0]["bytes"] == 15_000_000
-    assert s.worker.peak_memory_mb < 256 or b"__asan_init" in BINARY.read_bytes()
+    s.worker.check_memory()
 
 
 @pytest.mark.parametrize(

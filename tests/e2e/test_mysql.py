@@ -31,6 +31,8 @@ CREATE TABLE rich (
   CONSTRAINT not_x CHECK (state <> 'x')
 ) COMMENT 'Has it all.';
 INSERT INTO rich (secret, unseen) VALUES ('hush', 7);
+CREATE TABLE logged (id int PRIMARY KEY);
+CREATE TABLE log (id int) ENGINE = MyISAM;
 """
 FUNCTIONS = [
     "CREATE FUNCTION twice(n int) RETURNS int DETERMINISTIC RETURN 2 * n",
@@ -407,3 +409,15 @@ def test_generated_tools_find_the_values_that_they_gave(db, sluice):
         counts = [s.result("db_odd_count", {"where": {name: test}})["count"] for test in tests]
         assert counts == [2, 2, 2, 0], name
     assert s.result("db_odd_delete", {"where": {"f": {"gt": 0.1}}})["affected_rows"] == 0
+
+
+def test_a_rollback_that_left_a_change_says_so(db, write):
+    db.run(
+        "CREATE TRIGGER keep AFTER INSERT ON logged FOR EACH ROW INSERT INTO log VALUES (NEW.id)",
+    )
+    for reply in (
+        write("INSERT INTO logged VALUES (1)", dryRun=True),
+        write("INSERT INTO logged VALUES (2), (2)"),
+    ):
+        assert "could not be rolled back" in reply["error"]["hint"]
+    assert write("INSERT IGNORE INTO items VALUES (1, 'a')", dryRun=True)["ok"]

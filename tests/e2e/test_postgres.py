@@ -1,7 +1,6 @@
 """What is particular to PostgreSQL, on a direct connection and behind PgBouncer."""
 
 import contextlib
-import os
 
 import pytest
 
@@ -228,7 +227,7 @@ def test_huge_values_at_once_leave_the_worker_small(sluice):
     for job_id in s.send_jobs(s.job("sql_query", query) for _ in range(4)):
         assert s.wait(job_id)["error"]["code"] == "limit_exceeded"
     assert s.rows("SELECT 1") == [[1]]
-    assert s.worker.peak_memory_mb < 256 or "asan" in os.environ.get("SLUICE_BINARY", "")
+    s.worker.check_memory()
 
 
 def test_a_login_that_may_not_create_the_ledger_is_told_what_to_ask_for(sluice):

@@ -196,3 +196,15 @@ def test_several_workers_share_a_file(sluice, journal):
 def test_a_timestamp_parameter_must_be_a_time(s):
     args = {"query": "SELECT ?", "params": [{"type": "timestamp", "value": "yesterday"}]}
     assert s.error("sql_query", args)["code"] == "bad_args"
+
+
+def test_max_affected_rows_holds_for_a_write_through_a_view(sluice):
+    db = database(
+        "sqlite",
+        """CREATE TABLE t (id); INSERT INTO t VALUES (1), (2), (3); CREATE VIEW v AS SELECT id FROM t;
+        CREATE TRIGGER g INSTEAD OF DELETE ON v BEGIN DELETE FROM t WHERE id = old.id; END""",
+    )
+    s = sluice({"db": db.entry(writable=True, max_affected_rows=2)})
+    assert s.error(*execute("DELETE FROM v WHERE id > 0"))["code"] == "limit_exceeded"
+    s.result(*execute("DELETE FROM v WHERE id > 1"))
+    assert db.query("SELECT id FROM t") == [(1,)]
