@@ -7,9 +7,11 @@
 #include "policy/visibility.h"
 
 #define MAX_SQL_BYTES ((size_t)256 << 10)
-#define MAX_SQL_DEPTH 200    /* of brackets; other nesting may go as deep */
-#define MAX_SQL_TABLES 2000  /* with subqueries in FROM, and CTEs */
-#define MAX_SQL_COLUMNS 4096 /* of one SELECT, where names are resolved */
+#define MAX_SQL_DEPTH 200                       /* of brackets; other nesting may go as deep */
+#define MAX_SQL_TABLES 2000                     /* with subqueries in FROM, and CTEs */
+#define MAX_SQL_COLUMNS 4096                    /* of one SELECT */
+#define MAX_SQL_NAMES 32768                     /* of columns, in one statement */
+#define MAX_SQL_REWRITE_BYTES ((size_t)2 << 20) /* that masks add to one statement */
 
 enum guard_mode {
     GUARD_READS,  /* a write is ERROR_READ_ONLY */

@@ -250,15 +250,16 @@ static bool search_rows(struct search *search)
     struct binder *binder = search->binder;
     struct sql_reference *reference = search->reference;
     const struct path *path = &reference->path;
-    struct path as_table = { .qualifier = path->name, .outer_qualifier = path->qualifier };
-    struct sql_source *source = path->length > 1 ? find_source_named(search, path) : NULL;
-    if (source == NULL) {
-        source = find_source_named(search, &as_table);
-        if (source != NULL && (search->open == NULL || is_maskable(binder, real_source(source))))
+    struct path as_table = { .qualifier = path->name };
+    struct sql_source *source = find_source_named(search, path->length > 1 ? path : &as_table);
+    if (source == NULL)
+        return false;
+    if (path->length == 1) {
+        if (search->open == NULL || is_maskable(binder, real_source(source)))
             bind_row(binder, reference, source);
-        if (source != NULL && source->kind == SOURCE_FUNCTION)
+        if (source->kind == SOURCE_FUNCTION)
             shield_against(binder, search->scope, reference, source->scope);
-        return source != NULL && reference->source != NULL;
+        return reference->source != NULL;
     }
     if (binder->database == NULL)
         return false;
@@ -290,7 +291,7 @@ static void guard_against_rows(struct search *search)
     if (binder->database == NULL || (is_in_plain_sight(reference) && reference->is_table_column))
         return;
 
-    if (path->length == 1 || reference->is_replaced)
+    if (path->length == 1)
         shield_namesakes(binder, search->scope, reference, path->name);
     if (path->length > 1 &&
         catalog_functions_named(binder->exposures->full, name_text(path->name))[0] != NULL &&

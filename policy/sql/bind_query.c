@@ -6,9 +6,7 @@ static void bind_query(struct binder *binder, struct sql_query *query);
 void add_column(struct binder *binder, struct column_list *columns, struct sql_column column)
 {
     reader_spend(binder->reader, 16);
-    if (columns->count == MAX_SQL_COLUMNS)
-        reader_fail(binder->reader, ERROR_LIMIT_EXCEEDED, NULL, "Select fewer columns.",
-                    "A SELECT has more than %d columns.", MAX_SQL_COLUMNS);
+    reader_check_columns(binder->reader, columns->count + 1);
     *READER_PUSH(binder->reader, columns->items, columns->count) = column;
     columns->has_masked |= column.is_masked;
 }

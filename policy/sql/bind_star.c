@@ -56,12 +56,11 @@ static void list_columns(struct binder *binder, const struct sql_scope *scope,
         buffer_add_string(&list, source->table_word ? " FROM " : "");
     }
     buffer_add_char(&list, ' ');
-    reader_spend(reader, list.length);
     reader_edit(reader, first->start, last->end, buffer_text(&list));
 }
 
 static void keep_masked_out(struct binder *binder, const struct sql_scope *scope,
-                            const struct sql_reference *star)
+                            struct sql_reference *star)
 {
     bool is_at_risk = false, can_list = true;
     LIST_EACH (source, scope->sources) {
@@ -73,6 +72,7 @@ static void keep_masked_out(struct binder *binder, const struct sql_scope *scope
     }
     if (is_at_risk && can_list) {
         list_columns(binder, scope, star);
+        star->is_replaced = true;
         return;
     }
     LIST_EACH (source, scope->sources) {
@@ -155,7 +155,6 @@ void bind_row(struct binder *binder, struct sql_reference *row, struct sql_sourc
         add_quoted_name(reader, &text, source->name);
         buffer_add_string(&text, ") ");
     }
-    reader_spend(reader, text.length);
     reader_edit(reader, row->path.first->start, row->path.last->end, buffer_text(&text));
     row->is_replaced = true;
 }

@@ -316,7 +316,7 @@ struct sql_facts {
     struct sql_reference **references; /* in the order of the text */
     size_t reference_count;
     struct sql_edit *edits;
-    size_t edit_count;
+    size_t edit_count, edit_bytes;
     const struct token *destroys; /* DDL that needs allow_drop */
     bool reads_user_variable;
     const char *shows_hidden;          /* a construct that a restricted database refuses */

@@ -109,7 +109,9 @@ static void parse_output(struct parser *parser, struct sql_output *output)
 void parse_outputs(struct parser *parser)
 {
     parser->clause = CLAUSE_OUTPUTS;
+    size_t count = 0;
     do {
+        reader_check_columns(parser->reader, ++count);
         struct sql_output *output = add_output(parser);
         uint32_t mark = reference_mark(parser);
         parse_output(parser, output);

@@ -186,6 +186,10 @@ struct sql_reference *add_reference(struct parser *parser, enum reference_kind k
                                     const struct path *path)
 {
     struct sql_facts *facts = parser->facts;
+    if (facts->reference_count == MAX_SQL_NAMES)
+        reader_fail(parser->reader, ERROR_LIMIT_EXCEEDED, path->first,
+                    "Split it into smaller statements.",
+                    "The statement names columns more than %d times.", MAX_SQL_NAMES);
     struct sql_reference *reference = READER_NEW(parser->reader, struct sql_reference);
     reference->kind = (uint8_t)kind;
     reference->clause = (uint8_t)parser->clause;

@@ -105,6 +105,13 @@ void reader_spend(struct reader *reader, size_t steps)
     reader->steps_left -= steps;
 }
 
+void reader_check_columns(struct reader *reader, size_t count)
+{
+    if (count > MAX_SQL_COLUMNS)
+        reader_fail(reader, ERROR_LIMIT_EXCEEDED, NULL, "Select fewer columns.",
+                    "A SELECT has more than %d columns.", MAX_SQL_COLUMNS);
+}
+
 struct text token_text(const struct reader *reader, const struct token *token)
 {
     return (struct text){ reader->facts->sql.data + token->start, token->end - token->start };
@@ -136,6 +143,12 @@ void reader_edit(struct reader *reader, uint32_t start, uint32_t end, struct tex
 {
     struct sql_facts *facts = reader->facts;
     uint32_t order = (uint32_t)facts->edit_count;
+    facts->edit_bytes += sizeof(struct sql_edit) + text.length;
+    if (facts->edit_bytes > MAX_SQL_REWRITE_BYTES)
+        reader_fail(reader, ERROR_LIMIT_EXCEEDED, NULL, "Name the columns that you need.",
+                    "The statement would grow by more than %zu bytes once its stars and rows are "
+                    "spelled out.",
+                    MAX_SQL_REWRITE_BYTES);
     *READER_PUSH(reader, facts->edits, facts->edit_count) =
         (struct sql_edit){ .start = start, .end = end, .order = order, .text = text };
 }

@@ -55,6 +55,8 @@ static inline bool reader_in(const struct reader *reader, unsigned dialects)
     return (reader->dialect->bit & dialects) != 0;
 }
 
+void reader_check_columns(struct reader *reader, size_t count);
+
 size_t count_characters(struct text text);
 struct text token_text(const struct reader *reader, const struct token *token);
 struct text span_text(const struct reader *reader, struct span span);

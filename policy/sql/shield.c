@@ -173,6 +173,11 @@ void add_visible_columns(const struct reader *reader, struct buffer *out,
             buffer_add_char(out, '.');
         }
         add_quoted_name(reader, out, exposure->columns.items[i].name);
+        /* SQLite's ORDER BY knows the columns of a star by name, and others only by an alias. */
+        if (table.data != NULL && reader_in(reader, IN_SQLITE)) {
+            buffer_add_string(out, " AS ");
+            add_quoted_name(reader, out, exposure->columns.items[i].name);
+        }
     }
 }
 
@@ -190,7 +195,6 @@ void wrap_table(struct reader *reader, const struct sql_source *table, struct te
         add_quoted_name(reader, &after, table->name);
     }
     buffer_add_char(&after, ' ');
-    reader_spend(reader, before.length);
     uint32_t start = table->text.first->start, end = table->text.end[-1].end;
     reader_edit(reader, start, start, buffer_text(&before));
     reader_edit(reader, end, end, buffer_text(&after));
@@ -201,9 +205,9 @@ static void drop_schemas_of_wrapped(struct reader *reader)
 {
     for (size_t i = 0; i < reader->facts->reference_count; i++) {
         const struct sql_reference *column = reader->facts->references[i];
-        bool is_rewritten = column->is_replaced || column->kind == REFERENCE_STAR;
-        if (column->path.length > 2 && !is_rewritten && column->source != NULL &&
-            column->source->shielded_at != NULL)
+
+        if (column->path.length > 2 && !column->is_replaced && column->path.last[-1].code == '.' &&
+            column->source != NULL && column->source->shielded_at != NULL)
             reader_edit(reader, column->path.first->start, column->path.last[-2].start, TEXT(" "));
     }
 }
@@ -258,7 +262,6 @@ static void name_inserted_columns(struct reader *reader, const struct sql_write 
     }
     buffer_add_string(&list, ") ");
     LIST_EACH (positional, write->positionals) {
-        reader_spend(reader, list.length);
         reader_edit(reader, positional->values->start, positional->values->start,
                     buffer_text(&list));
     }

@@ -70,7 +70,8 @@ def test_random_queries_cannot_tell_the_twins_from_a_database_with_nothing_hidde
     assert answered > 120
 
 
-@pytest.mark.parametrize("kind", kinds(*KINDS))
+# Odd SQL can crash MariaDB 10.11, whose server the other tests share.
+@pytest.mark.parametrize("kind", kinds("postgres", "postgres18", "mysql", "sqlite"))
 def test_mangled_cases_show_nothing_hidden(shop_on, kind):
     cases = [parameter.values[1] for parameter in cases_for(kind, *FILES)]
     reads = [c for c in cases if c["database"] == "guarded" and c["tool"] == "sql_query"]

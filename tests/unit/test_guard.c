@@ -71,6 +71,18 @@ static void each_limit_holds_exactly(void **state)
                  MAX_SQL_TABLES);
     assert_limit((struct shape){ "SELECT 1 FROM (SELECT 0", ", %zu", ") x", "" },
                  MAX_SQL_COLUMNS - 1);
+    assert_limit((struct shape){ "SELECT 0", ", %zu", "", "" }, MAX_SQL_COLUMNS - 1);
+    assert_limit((struct shape){ "SELECT 1 FROM orders WHERE 0 = id", "+id", "", "" },
+                 MAX_SQL_NAMES - 1);
+}
+
+static void stars_cannot_blow_a_statement_up(void **state)
+{
+    (void)state;
+    struct shape stars = { "SELECT ROW(", "c.*, ", "1) FROM customers c", "" };
+    assert_int_equal(check(ENGINE_POSTGRES, true, repeated(stars, 19000)), ERROR_NONE);
+    assert_true(verdict.text.length < MAX_SQL_REWRITE_BYTES);
+    assert_int_equal(check(ENGINE_POSTGRES, true, repeated(stars, 22000)), ERROR_LIMIT_EXCEEDED);
 }
 
 static void nesting_without_brackets_is_bounded_too(void **state)
@@ -228,6 +240,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_limit_holds_exactly),
+        cmocka_unit_test(stars_cannot_blow_a_statement_up),
         cmocka_unit_test(nesting_without_brackets_is_bounded_too),
         cmocka_unit_test(columns_that_double_in_each_cte_are_refused),
         cmocka_unit_test(a_mistake_has_the_position_of_its_character),
