@@ -5,23 +5,16 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "worker/read_ahead.h"
 
 #define EXPRESS_RUNNERS 6
 /* A job takes up to a hundred times its size while it runs. */
 #define MAX_RUNNING_BYTES_IN_LANE ((size_t)512 << 10)
-#define MAX_HELD_BYTES ((size_t)64 << 20)
 #ifdef SLUICE_SANITIZED
 #define RUNNER_STACK_BYTES ((size_t)16 << 20)
 #else
 #define RUNNER_STACK_BYTES ((size_t)2 << 20)
 #endif
-
-/* The worker keeps about one period's work waiting, so that runners never idle while the rest of a
- * backlog stays in the broker for other workers. Beyond that it looks further down the topic by a
- * step each period, for jobs that its idle runners could start. */
-#define PERIOD_NS (25 * NS_PER_MS)
-#define LEAST_WAITING 8
-#define LOOK_AHEAD_STEP 24
 
 struct runner {
     struct scheduler *scheduler;
@@ -48,10 +41,7 @@ struct scheduler {
     int64_t running;
     size_t held_bytes;
     bool is_stopping;
-
-    int64_t period_start_ns;
-    size_t finished_in_period;
-    size_t wanted_waiting;
+    struct read_ahead ahead;
 
     size_t runner_count;
     struct runner runners[];
@@ -105,7 +95,7 @@ static void assign(struct scheduler *scheduler, struct lane **link, struct runne
     lane->running++;
     lane->running_bytes += runner->job->delivery.body.length;
     scheduler->running++;
-    if (--scheduler->waiting == scheduler->wanted_waiting / 2)
+    if (--scheduler->waiting == read_ahead_low_mark(&scheduler->ahead))
         pthread_cond_signal(&scheduler->has_room);
 
     *link = lane->next_waiting;
@@ -184,7 +174,7 @@ static enum workload free_place(struct scheduler *scheduler, const struct job *j
     job->lane->running_bytes -= job->delivery.body.length;
     scheduler->running--;
     scheduler->held_bytes -= job->held_bytes;
-    scheduler->finished_in_period++;
+    scheduler->ahead.finished_in_period++;
     if (scheduler->running == 0 && scheduler->waiting == 0)
         return WORKLOAD_NONE;
     return job->lane->first_turn != NULL && scheduler->waiting > (size_t)job->lane->limit
@@ -284,27 +274,9 @@ struct lane *scheduler_express_lane(struct scheduler *scheduler, const struct jo
 
 static size_t measure_room(struct scheduler *scheduler)
 {
-    int64_t now_ns = clock_now_ns();
-    bool is_new_period = now_ns >= scheduler->period_start_ns + PERIOD_NS;
-    size_t pace = scheduler->finished_in_period;
-    if (is_new_period) {
-        pace = pace * PERIOD_NS / (size_t)(now_ns - scheduler->period_start_ns);
-        scheduler->period_start_ns = now_ns;
-        scheduler->finished_in_period = 0;
-    }
-    if (is_new_period || pace > scheduler->wanted_waiting)
-        scheduler->wanted_waiting = pace < LEAST_WAITING       ? LEAST_WAITING
-                                    : pace < MAX_HELD_JOBS / 2 ? pace
-                                                               : MAX_HELD_JOBS / 2;
-
-    size_t room = 0, held = scheduler->waiting + (size_t)scheduler->running;
-    if (held >= MAX_HELD_JOBS || scheduler->held_bytes >= MAX_HELD_BYTES)
-        return 0;
-    if (scheduler->waiting <= scheduler->wanted_waiting / 2)
-        room = scheduler->wanted_waiting - scheduler->waiting;
-    else if (is_new_period && idle_runners(scheduler) > 0)
-        room = LOOK_AHEAD_STEP;
-    return room < MAX_HELD_JOBS - held ? room : MAX_HELD_JOBS - held;
+    struct holdings held = { scheduler->waiting, (size_t)scheduler->running, scheduler->held_bytes,
+                             idle_runners(scheduler) > 0 };
+    return read_ahead_room(&scheduler->ahead, held, clock_now_ns());
 }
 
 size_t scheduler_wait_for_room(struct scheduler *scheduler)
@@ -313,7 +285,7 @@ size_t scheduler_wait_for_room(struct scheduler *scheduler)
     size_t room = measure_room(scheduler);
     if (room == 0) {
         clock_cond_wait_until(&scheduler->has_room, &scheduler->lock,
-                              scheduler->period_start_ns + PERIOD_NS);
+                              scheduler->ahead.period_start_ns + READ_AHEAD_PERIOD_NS);
         room = measure_room(scheduler);
     }
     pthread_mutex_unlock(&scheduler->lock);

@@ -4,8 +4,6 @@
 
 #include "worker/lane.h"
 
-#define MAX_HELD_JOBS 1024
-
 struct scheduler_counts {
     size_t waiting;
     size_t running;

@@ -137,5 +137,7 @@ def at_rest(_method, stack):
 
 
 def guard_alone(_method, _stack):
-    print("\n### The guard alone\n")
-    print(run([PROGRAMS / "guard_bench", corpus() / "queries.jsonl"]))
+    printed = run([PROGRAMS / "guard_bench", corpus() / "queries.jsonl"])
+    heading("The guard alone", "Dialect", "Queries", "Median", "99th percentile", "One-row query")
+    for engine, queries, *times in map(str.split, printed.splitlines()[1:]):
+        row(engine, queries, *(f"{number(float(time_us))} µs" for time_us in times))

@@ -1,0 +1,65 @@
+/* Turns within a lane, and how far a worker reads ahead. */
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "worker/lane.h"
+#include "worker/read_ahead.h"
+
+#include <cmocka.h>
+
+static void agents_take_turns_and_keep_their_own_order(void **state)
+{
+    (void)state;
+    static struct job jobs[] = {
+        { .agent = "a", .id = "1" }, { .agent = "a", .id = "2" },  { .agent = "a", .id = "3" },
+        { .agent = "b", .id = "4" }, { .agent = NULL, .id = "5" }, { .agent = "b", .id = "6" },
+    };
+    struct lane lane = { 0 };
+    char order[ARRAY_LENGTH(jobs) + 1] = "";
+    for (size_t i = 0; i < ARRAY_LENGTH(jobs); i++)
+        lane_push(&lane, &jobs[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(jobs); i++)
+        order[i] = lane_pop(&lane)->id[0];
+    assert_string_equal(order, "145263");
+    assert_null(lane_pop(&lane));
+}
+
+/* The jobs held after this long in which none finishes. */
+static size_t held_when_stalled(struct holdings held, int64_t ms)
+{
+    struct read_ahead ahead = { 0 };
+    for (int64_t now_ms = 1000; now_ms < 1000 + ms; now_ms++)
+        held.waiting += read_ahead_room(&ahead, held, now_ms * NS_PER_MS);
+    return held.waiting + held.running;
+}
+
+static void a_stalled_worker_looks_ahead_only_with_idle_runners(void **state)
+{
+    (void)state;
+    struct holdings idle = { .running = 8, .has_idle_runner = true };
+    assert_in_range(held_when_stalled(idle, 500), 200, MAX_HELD_JOBS - 1);
+    assert_int_equal(held_when_stalled(idle, 5000), MAX_HELD_JOBS);
+    assert_int_equal(held_when_stalled((struct holdings){ .running = 32 }, 5000), 40);
+    idle.bytes = MAX_HELD_BYTES;
+    assert_int_equal(held_when_stalled(idle, 5000), idle.running);
+}
+
+static void batches_follow_the_pace(void **state)
+{
+    (void)state;
+    struct read_ahead ahead = { .finished_in_period = 300 };
+    assert_int_equal(
+        read_ahead_room(&ahead, (struct holdings){ .waiting = 100 }, READ_AHEAD_PERIOD_NS), 200);
+    assert_int_equal(
+        read_ahead_room(&ahead, (struct holdings){ .waiting = 100 }, 2 * READ_AHEAD_PERIOD_NS), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(agents_take_turns_and_keep_their_own_order),
+        cmocka_unit_test(a_stalled_worker_looks_ahead_only_with_idle_runners),
+        cmocka_unit_test(batches_follow_the_pace),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
