@@ -90,7 +90,7 @@ def run_commands(s, page):
     """Run a page's shell blocks in the deployment's folder. Its `env` stands in for `export`."""
     port, outputs = str(free_port()), []
     env = s.env | {f"SLUICE_{name}_LISTEN": f"127.0.0.1:{port}" for name in ("ADMIN", "MCP")}
-    shell = environment(env | {"BINARY": BINARY})
+    shell = environment(env | {"BINARY": BINARY, "no_proxy": "127.0.0.1"})
     script = re.sub(r"\b946[56]\b", port, "".join(blocks(page, "sh")))
     for command in re.split(r"\n(?! )", script.strip()):
         if command.endswith("&"):

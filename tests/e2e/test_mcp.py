@@ -289,6 +289,7 @@ def test_a_write_with_a_key_outlives_its_connection_and_is_applied_once(s, web):
     sent = keyed_insert(key, values)
     connection = http.client.HTTPConnection("127.0.0.1", web.port)
     connection.request("POST", "/mcp", json.dumps(sent), web.headers(sent))
+    wait_until(lambda: Sleeper(s).running() or s.audit(job_id=f"mcp:{key}"), "the write to start")
     connection.close()
     assert s.audit_of(f"mcp:{key}")["outcome"] == "ok"
     assert content(web.post(keyed_insert(key, values, 2)).json()) == {"affected_rows": 1}

@@ -106,7 +106,7 @@ need_node() {
 
 need_servers() {
     need_packages redis-server postgresql postgresql-contrib pgbouncer mariadb-server tzdata locales \
-        prometheus=prometheus java=default-jre-headless git file dpkg-dev man-db systemd
+        curl prometheus=prometheus java=default-jre-headless git file dpkg-dev man-db systemd
     once "$cache/kafka" "$(<"$tools/pom.xml")" install_kafka
     need_conda vault '' 'vault=2'
     need_conda mongod '' 'mongodb=8'
