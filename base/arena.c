@@ -196,7 +196,7 @@ void *arena_resize(struct arena *arena, void *memory, size_t old_size, size_t ne
     if (new_size <= old_size)
         return memory;
     void *moved = enlarge(arena, memory, old_size, new_size);
-    if (moved != NULL && old_size > LARGEST_SHARED)
+    if (moved != NULL && moved != memory && old_size > LARGEST_SHARED)
         remove_block(arena, (struct block *)((char *)memory - offsetof(struct block, bytes)));
     return moved;
 }

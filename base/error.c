@@ -86,7 +86,8 @@ bool error_prefix(struct error *error, const char *format, ...)
     struct draft draft;
     DRAFT(draft, format);
     size_t used = strlen(draft.bytes);
-    store(draft.bytes + used, sizeof draft.bytes - used, text_of(error->message));
+    store(draft.bytes + used, sizeof draft.bytes - used,
+          (struct text){ error->message, strlen(error->message) });
     store(error->message, sizeof error->message, text_of(draft.bytes));
     return false;
 }

@@ -56,7 +56,8 @@ struct job {
     struct job *next_turn;
     struct job *last_of_agent;
     size_t held_bytes;
-    bool may_write; /* so even its refusal may wait for a database's ledger */
+    size_t large_bytes; /* its size, if it is large enough to count against the running jobs */
+    bool may_write;     /* so even its refusal may wait for a database's ledger */
 
     /* The outcome. */
     bool is_buried; /* it goes to the dead topic, for the reason in `error` */

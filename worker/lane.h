@@ -8,7 +8,7 @@
 struct lane {
     _Atomic int64_t limit; /* of running jobs */
     int64_t running;
-    size_t running_bytes; /* of their bodies */
+    size_t large_bytes; /* of those that are running */
     bool is_express;
     /* The first job of each waiting agent, linked by next_turn. */
     struct job *first_turn;

@@ -8,8 +8,10 @@
 #include "worker/read_ahead.h"
 
 #define EXPRESS_RUNNERS 6
-/* A job takes up to a hundred times its size while it runs. */
-#define MAX_RUNNING_BYTES_IN_LANE ((size_t)512 << 10)
+/* A job takes up to a hundred times its size while it runs, so large ones take turns. A lane may
+ * always run one, and so a stalled database holds half of the worker's share at most. */
+#define MAX_LARGE_BYTES_IN_LANE ((size_t)512 << 10)
+#define MAX_LARGE_BYTES (2 * MAX_JOB_BYTES)
 #ifdef SLUICE_SANITIZED
 #define RUNNER_STACK_BYTES ((size_t)16 << 20)
 #else
@@ -40,6 +42,7 @@ struct scheduler {
     size_t waiting;
     int64_t running;
     size_t held_bytes;
+    size_t large_bytes;
     bool is_stopping;
     struct read_ahead ahead;
 
@@ -65,10 +68,17 @@ static int64_t idle_runners(const struct scheduler *scheduler)
            (scheduler->running - scheduler->express[0].running - scheduler->express[1].running);
 }
 
+static bool has_memory_for(const struct scheduler *scheduler, const struct lane *lane, size_t bytes)
+{
+    return bytes == 0 ||
+           (scheduler->large_bytes + bytes <= MAX_LARGE_BYTES &&
+            (lane->large_bytes == 0 || lane->large_bytes + bytes <= MAX_LARGE_BYTES_IN_LANE));
+}
+
 static bool may_start(const struct scheduler *scheduler, const struct lane *lane)
 {
-    size_t bytes = lane->running_bytes + lane->first_turn->delivery.body.length;
-    if (lane->running >= lane->limit || (lane->running > 0 && bytes > MAX_RUNNING_BYTES_IN_LANE))
+    if (lane->running >= lane->limit ||
+        !has_memory_for(scheduler, lane, lane->first_turn->large_bytes))
         return false;
     if (lane->is_express)
         return true;
@@ -93,7 +103,8 @@ static void assign(struct scheduler *scheduler, struct lane **link, struct runne
     runner->job = lane_pop(lane);
     runner->since_ns = now_ns;
     lane->running++;
-    lane->running_bytes += runner->job->delivery.body.length;
+    lane->large_bytes += runner->job->large_bytes;
+    scheduler->large_bytes += runner->job->large_bytes;
     scheduler->running++;
     if (--scheduler->waiting == read_ahead_low_mark(&scheduler->ahead))
         pthread_cond_signal(&scheduler->has_room);
@@ -171,7 +182,8 @@ static bool take_next_and_unlock(struct runner *runner, int64_t now_ns)
 static enum workload free_place(struct scheduler *scheduler, const struct job *job)
 {
     job->lane->running--;
-    job->lane->running_bytes -= job->delivery.body.length;
+    job->lane->large_bytes -= job->large_bytes;
+    scheduler->large_bytes -= job->large_bytes;
     scheduler->running--;
     scheduler->held_bytes -= job->held_bytes;
     scheduler->ahead.finished_in_period++;
@@ -301,6 +313,8 @@ void scheduler_submit(struct scheduler *scheduler, struct job *jobs)
     for (struct job *job = jobs, *next; job != NULL; job = next) {
         next = job->next;
         job->held_bytes = arena_size(job->arena);
+        job->large_bytes =
+            job->is_outline && job->error.code == ERROR_NONE ? job->delivery.body.length : 0;
         scheduler->held_bytes += job->held_bytes;
         scheduler->waiting++;
         enqueue(scheduler, job->lane, job);

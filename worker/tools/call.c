@@ -116,27 +116,6 @@ bool call_with_catalog(struct call *call,
                               call->job->trail.tables, error);
 }
 
-struct table_search {
-    const char *argument;
-    const struct catalog_table *found;
-};
-
-static bool search_table(struct call *call, const struct visibility *visibility, void *context,
-                         struct error *error)
-{
-    struct table_search *search = context;
-    search->found =
-        visibility_find_table(visibility, call->database, text_of(search->argument), error);
-    return search->found != NULL;
-}
-
-const struct catalog_table *call_find_table(struct call *call, const char *argument,
-                                            struct error *error)
-{
-    struct table_search search = { argument };
-    return call_with_catalog(call, search_table, &search, error) ? search.found : NULL;
-}
-
 bool call_explain(struct call *call, struct error *error)
 {
     if (call->scrub != NULL)

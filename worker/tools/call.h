@@ -50,9 +50,6 @@ bool call_with_catalog(struct call *call,
                        bool (*check)(struct call *call, const struct visibility *visibility,
                                      void *context, struct error *error),
                        void *context, struct error *error);
-/* A table argument, by way of call_with_catalog. */
-const struct catalog_table *call_find_table(struct call *call, const char *argument,
-                                            struct error *error);
 
 enum result_shape {
     SHAPE_ROWS,      /* `columns` and `rows`, or `text` under the call's `outputFormat` */
