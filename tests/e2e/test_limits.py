@@ -6,8 +6,9 @@ A limit that belongs to one engine, broker or command is tried in the tests of t
 import json
 
 import pytest
+import requests
 
-from harness import AGENT, database, dumps, wait_until, write_yaml
+from harness import AGENT, CANARY, database, dumps, free_port, wait_until, write_yaml
 
 KIB, MIB = 1 << 10, 1 << 20
 SQL_BYTES = 256 * KIB
@@ -52,11 +53,17 @@ JOB_LIMITS = {
     "nesting": (128, lambda n: query("SELECT length(?)", nested(n - 2)), TOO_MUCH),
     "SQL text": (SQL_BYTES, lambda n: query("SELECT 1 --".ljust(n, "x")), TOO_MUCH),
     "brackets": (200, lambda n: query("SELECT " + "(" * n + "1" + ")" * n, None, "pg"), TOO_MUCH),
+    "select list": (4096, lambda n: query("SELECT " + joined("1", n)), TOO_MUCH),
+    "column names": (
+        32768,
+        lambda n: query(f"SELECT 1 FROM items WHERE 1 IN ({joined('id', n)})"),
+        TOO_MUCH,
+    ),
     "params": (65535, lambda n: query(f"SELECT ${min(n, 65535)}", [0] * n, "pg"), TOO_MUCH),
     "fetched row": (16 * MIB, lambda n: query(f"SELECT length(randomblob({n}))"), TOO_MUCH),
 }
 # At these limits the job is read, and then refused for another reason.
-AT_THE_LIMIT = {"agent": "access_denied", "tool": "unknown_tool"}
+AT_THE_LIMIT = {"agent": "access_denied", "tool": "unknown_tool", "select list": "query_failed"}
 
 
 @pytest.mark.parametrize("encoding", ["json", "msgpack"])
@@ -153,6 +160,49 @@ def test_a_configuration_at_a_limit_is_valid_and_one_past_it_is_not(sluice, name
     assert words in refused.output
 
 
+def test_the_admin_api_bounds_a_body_its_keys_and_the_changes_that_it_audits(sluice):
+    db = database("sqlite")
+    s, address = sluice({"db": db}, workers=0), f"127.0.0.1:{free_port()}"
+    admin = s.spawn("admin", "--listen", address, env={"SLUICE_ADMIN_TOKEN": CANARY})
+    admin.wait_for(lambda: "listens on" in admin.log, "the API")
+
+    def edit(body, size=0):
+        headers = {"Authorization": f"Bearer {CANARY}", "Content-Type": "application/json"}
+        url, data = f"http://{address}/v1/databases/db", dumps(body).ljust(size)
+        return requests.patch(url, data, headers=headers, timeout=60)
+
+    assert [edit({"max_rows": 5}, 17 * MIB + past).status_code for past in (0, 1)] == [200, 413]
+    assert "Unknown key" in edit({f"k{n}": 1 for n in range(100)}).text
+    assert "100 keys" in edit({f"k{n}": 1 for n in range(101)}).text
+
+    for level, count in [("read", 100), ("none", 101)]:
+        users = {f"u{n}": level for n in range(count)}
+        s.write_policy({"db": db.entry(users={"ada": "read"})})
+        assert edit({"users": users | {"ada": "read"}}).ok
+        record = s.audit(event="policy")[-1]
+        assert (record["change_count"], len(record["changes"])) == (count, 100)
+
+
+@pytest.mark.parametrize("past", [0, 1])
+def test_the_fields_that_are_sampled_in_a_collection(sluice, past):
+    db = database("mongodb")
+    wide = {f"f{n}": 1 for n in range(999 + past)}
+    nested = {"wide": {f"f{n}": 1 for n in range(100 + past)}, "a": {"b": {"c": {"d": {"e": 1}}}}}
+    db.mongo.top.insert_one(wide)
+    db.mongo.nested.insert_one(nested)
+    s = sluice({"db": db})
+
+    def fields(name):
+        args = {"collectionName": name, "includeSampleFields": True}
+        return [
+            column["name"] for column in s.result("mongodb_schema", args)["tables"][0]["columns"]
+        ]
+
+    assert len(fields("top")) == 1000
+    assert sum(name.startswith("wide.") for name in fields("nested")) == 100
+    assert [name for name in fields("nested") if name[0] == "a"][-1] == "a.b.c.d"
+
+
 def filled(head, piece, tail="", separator=","):
     """The statement with as many pieces as its size limit allows."""
     pieces = joined(piece, SQL_BYTES // len(piece.format(0, 0) + separator), separator)
@@ -183,7 +233,7 @@ COSTLY = {
         lambda: query(filled(f"SELECT {joined('id a{}', 1500)} FROM items ORDER BY ", "a1499")),
         [TOO_MUCH],
     ),
-    "stars": (lambda: query(filled("SELECT ", "*", " FROM items")), [TOO_MUCH, "query_failed"]),
+    "stars": (lambda: query(filled("SELECT ", "*", " FROM items")), [TOO_MUCH]),
     "parameters": (
         lambda: query(f"SELECT 1 WHERE 1 IN ({joined('${1}', 30_000)})", [1] * 30_000, "pg"),
         [None],
@@ -211,6 +261,24 @@ def test_a_costly_job_stays_within_time_and_memory(s, name):
     before = s.worker.metric("process_cpu_seconds_total")
     assert send_compact(s, [s.job("sql_query", PING) | part()])[0] in outcomes
     assert s.worker.metric("process_cpu_seconds_total") - before < CPU_SECONDS
+    s.worker.check_memory()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda key: query(f"SELECT {joined('*', 4096)} FROM items", None, key),
+        lambda key: query(filled("SELECT 1 FROM items WHERE 1 IN (", "1", ")"), None, key),
+        lambda key: query("SELECT length($1::text)", [[[0]] * 260_000], key),
+    ],
+    ids=["stars", "list", "arrays"],
+)
+def test_a_burst_of_costly_jobs_on_several_databases_leaves_the_worker_small(sluice, part):
+    db = database("postgres", ITEMS)
+    s = sluice({key: db.entry(mask=["secret"]) for key in "abc"})
+    codes = send_compact(s, [s.job("sql_query") | part(key) for key in "abc" * 6])
+    assert set(codes) <= {None, "query_failed"}
     s.worker.check_memory()
 
 
