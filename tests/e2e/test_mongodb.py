@@ -6,6 +6,7 @@ import socketserver
 import struct
 import threading
 from decimal import Decimal
+from pathlib import Path
 
 import bson
 import pytest
@@ -173,6 +174,10 @@ def test_generated_tools_convert_to_the_sampled_types(s, shop):
 @pytest.mark.parametrize("value", [{"$gt": ""}, {"eq": {"$ne": 1}}, {"in": [{"$regex": ""}]}])
 def test_a_generated_tool_takes_no_operator_as_a_value(s, value):
     assert s.error("shop_items_delete", {"where": {"label": value}})["code"] == "bad_args"
+
+
+def test_the_driver_leaves_no_file_for_a_killed_worker_to_abandon(s):
+    assert not Path(f"/dev/shm/mongoc-{s.worker.pid}").exists()
 
 
 def test_a_generated_tool_takes_a_reference_as_a_value(s):
