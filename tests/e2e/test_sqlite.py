@@ -208,3 +208,9 @@ def test_max_affected_rows_holds_for_a_write_through_a_view(sluice):
     assert s.error(*execute("DELETE FROM v WHERE id > 0"))["code"] == "limit_exceeded"
     s.result(*execute("DELETE FROM v WHERE id > 1"))
     assert db.query("SELECT id FROM t") == [(1,)]
+
+
+def test_a_list_in_the_wrong_form_is_told_the_right_one(s):
+    assert '"in"' in s.error("db_teams_read", {"where": {"id": [1, 2]}})["hint"]
+    for args in ({"orderBy": "name desc, id"}, {"columns": "id,name"}):
+        assert "array of names" in s.error("db_teams_read", args)["message"]

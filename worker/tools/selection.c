@@ -22,8 +22,9 @@ static const struct catalog_column *find_column(const struct catalog_table *tabl
     const struct catalog_column *column = catalog_match_column(table, name);
     if (column == NULL) {
         name = utf8_clip(name, MAX_QUOTED_NAME_BYTES);
-        error_set(error, ERROR_BAD_ARGS, "%s has no column named %.*s.", table->name,
-                  TEXT_ARGS(name));
+        bool is_list = name.length > 0 && memchr(name.data, ',', name.length) != NULL;
+        error_set(error, ERROR_BAD_ARGS, "%s has no column named %.*s.%s", table->name,
+                  TEXT_ARGS(name), is_list ? " Give several columns as an array of names." : "");
         error_blame(error, CAUSE_UNKNOWN_COLUMN, name);
     }
     return column;
@@ -111,6 +112,12 @@ static bool read_operators(struct call *call, struct selection *selection,
     return true;
 }
 
+static bool could_equal_array(const struct catalog_column *column)
+{
+    return column->type_class == TYPE_JSON || column->type_class == TYPE_ARRAY ||
+           column->type_class == TYPE_UNKNOWN;
+}
+
 static bool read_where(struct call *call, struct selection *selection, struct error *error)
 {
     const struct value *where = call_argument(call, "where");
@@ -120,6 +127,10 @@ static bool read_where(struct call *call, struct selection *selection, struct er
             find_column(selection->table, where->members[i].key, error);
         if (column == NULL)
             return false;
+        if (value->kind == VALUE_ARRAY && !could_equal_array(column)) {
+            error_set(error, ERROR_BAD_ARGS, "where.%s is an array.", column->name);
+            return error_hint(error, "To match any of several values, write {\"in\": […]}.");
+        }
         struct condition equality = { column, COMPARE_EQ, *value };
         if (holds_operators(call, column, value)
                 ? !read_operators(call, selection, column, value, error)
