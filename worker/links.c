@@ -7,6 +7,7 @@
 #include "base/digest.h"
 #include "policy/policy.h"
 #include "vault/logins.h"
+#include "vault/reference.h"
 #include "worker/reply_shrink.h"
 
 /* A pod's name or a process id may come round again, so chance makes it unique. The time lets
@@ -105,4 +106,30 @@ struct queue *links_queue(struct links *links, struct error *error)
     if (resolve_secrets(links, settings, error))
         links->queue = queue_open(settings, error);
     return links->queue;
+}
+
+static bool try_reference(const struct links *links, const char *reference, struct error *error)
+{
+    if (links->vault == NULL || reference_split(reference, NULL) != REFERENCE_VAULT)
+        return true;
+    struct arena *scratch = arena_create(ARENA_UNBOUNDED);
+    if (scratch == NULL)
+        return error_out_of_memory(error);
+    bool is_read =
+        secret_read(scratch, links->vault, links->config->directory, reference, error) != NULL;
+    arena_destroy(scratch);
+    return is_read || error_prefix(error, "%s: ", reference);
+}
+
+bool links_try_vault(const struct links *links, struct error *error)
+{
+    const struct queue_settings *queue = &links->config->queue;
+    for (size_t i = 0; queue->options != NULL && i < queue->options->count; i++) {
+        if (!try_reference(links, value_as_string(&queue->options->members[i].value), error))
+            return false;
+    }
+    return try_reference(links, queue->url, error) &&
+           try_reference(links, queue->username, error) &&
+           try_reference(links, queue->password, error) &&
+           try_reference(links, links->config->audit.key, error);
 }

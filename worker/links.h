@@ -21,4 +21,8 @@ struct queue *links_queue(struct links *links, struct error *error);
 /* Resolves a reference such as audit.key. The secret lives as long as the links. */
 const char *links_secret(struct links *links, const char *reference, struct error *error);
 
+/* Whether every secret that a worker needs at its start, and that lies in Vault, can be read now.
+ * It keeps nothing, so it may be asked any number of times. */
+bool links_try_vault(const struct links *links, struct error *error);
+
 #endif

@@ -457,3 +457,23 @@ def test_wrong_settings_stop_the_start(sluice, settings, cause):
     closed = f"http://127.0.0.1:{free_port()}"
     s = sluice(workers=0, config={"vault": {"address": closed} | settings})
     assert cause in s.cli("worker", status=2).output
+
+
+@side_by_side
+def test_a_worker_waits_for_its_own_secrets_while_vault_is_away(world):
+    vault = shared("vault")
+    gate = world.proxy(vault.port)
+    gate.refuse()
+    s = world.sluice(
+        {"shop": database("postgres", ITEMS)},
+        workers=0,
+        config={"audit": {"key": vault.put(unique("audit"), key=f"{CANARY}-key")}},
+        env=vault.env | {"VAULT_ADDR": f"http://127.0.0.1:{gate.port}"},
+    )
+    stopped, patient = (s.start_worker(wait=False) for _ in range(2))
+    for worker in (stopped, patient):
+        worker.wait_for(lambda worker=worker: "waiting_for_vault" in worker.log, "its reason")
+    assert stopped.stop() == 0
+    gate.resume()
+    assert s.rows(READ_ITEMS) == [[1]]
+    s.cli("audit", "verify")

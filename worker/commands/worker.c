@@ -1,12 +1,32 @@
 #include "worker/worker.h"
+#include "base/clock.h"
 #include "worker/commands/cli.h"
 
 #define FAULT_CHECK_MS 500
+
+/* The broker's login and the audit key are read only once, so no job can be served without them.
+ * False when the process is told to stop first. */
+static bool wait_for_vault(const struct links *links)
+{
+    struct backoff backoff = { .first_ms = 100, .longest_ms = 2000 };
+    struct error failure, logged = { 0 };
+    while (!links_try_vault(links, &failure)) {
+        if (strcmp(failure.message, logged.message) != 0)
+            log_error("waiting_for_vault", "The worker starts once it can read %s %s",
+                      failure.message, failure.hint);
+        logged = failure;
+        if (cli_wait_for_stop(backoff_next_ms(&backoff)))
+            return false;
+    }
+    return true;
+}
 
 static bool run_worker(struct invocation *invocation, struct error *error)
 {
     cli_catch_stop();
     struct links *links = cli_links(invocation, error);
+    if (links != NULL && !wait_for_vault(links))
+        return true;
     struct worker *worker = links ? worker_start(links, error) : NULL;
     if (worker == NULL)
         return false;
