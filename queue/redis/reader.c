@@ -5,9 +5,14 @@
 #include "base/number.h"
 #include "queue/redis/redis.h"
 
+/* A private stream is trimmed each time this much of it has been read. */
+#define TRIM_AFTER_BYTES ((size_t)64 << 10)
+
 struct stream_reader {
     struct link link;
     struct entry_id last;
+    size_t untrimmed_bytes; /* read from a private stream */
+    bool may_not_trim;
 };
 
 /* Fewer where entries may be large. */
@@ -58,7 +63,20 @@ static void hand_over(const struct queue_reader *reader, const struct reading *r
         .position = id.data,
         .unix_ms = (int64_t)(entry_id_parse(id).words[RECEIPT_MAJOR] & INT64_MAX),
     };
+    ((struct stream_reader *)reader->state)->untrimmed_bytes += entry.body.length;
     reading->accept(reading->context, &entry);
+}
+
+/* A user without XTRIM is left with the stream's expiry. */
+static bool hear_of_trim(struct stream_reader *state, struct error *error)
+{
+    redisReply *reply = link_read(&state->link, error);
+    if (reply == NULL)
+        return false;
+    state->may_not_trim = text_starts_with(reply_text(reply), "NOPERM");
+    state->untrimmed_bytes = 0;
+    freeReplyObject(reply);
+    return true;
 }
 
 bool redis_reader_read(struct queue_reader *reader, struct reading *reading, struct error *error)
@@ -66,6 +84,10 @@ bool redis_reader_read(struct queue_reader *reader, struct reading *reading, str
     struct stream_reader *state = reader->state;
     if (!link_open(&state->link, error))
         return false;
+    bool trims =
+        reader->is_private && !state->may_not_trim && state->untrimmed_bytes >= TRIM_AFTER_BYTES;
+    if (trims)
+        LINK_COMMAND(&state->link, "XTRIM", reader->name, "MINID", state->last.bytes);
     struct digits count_digits, wait_digits;
     const char *most = number_from_int64(&count_digits, batch_entries[reader->topic]).data;
     int64_t wait_ms = reading->wait_ms < LINK_MAX_BLOCK_MS ? reading->wait_ms : LINK_MAX_BLOCK_MS;
@@ -76,6 +98,8 @@ bool redis_reader_read(struct queue_reader *reader, struct reading *reading, str
     else
         LINK_COMMAND(&state->link, "XREAD", "COUNT", most, "STREAMS", reader->name,
                      state->last.bytes);
+    if (trims && !hear_of_trim(state, error))
+        return false;
     redisReply *streams = link_expect(&state->link, error);
     if (streams == NULL)
         return false;

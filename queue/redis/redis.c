@@ -1,4 +1,4 @@
-/* The Redis Streams adapter: its settings, its table, and the calls that any thread may make. */
+/* The Redis Streams adapter: its settings and its table. */
 #include "queue/redis/redis.h"
 
 #include <openssl/err.h>
@@ -86,9 +86,9 @@ static bool redis_open(struct queue *queue, struct error *error)
     struct redis *redis = ARENA_NEW(queue->arena, struct redis);
     if (redis == NULL)
         return error_out_of_memory(error);
-    pthread_mutex_init(&redis->spare_lock, NULL);
+    pthread_mutex_init(&redis->appender.lock, NULL);
     redis->intake.link.server = redis->upkeep.link.server = &redis->server;
-    redis->publisher.server = &redis->server;
+    redis->publisher.server = redis->appender.link.server = &redis->server;
     redis->intake.batch_jobs = 1;
     queue->state = redis;
 
@@ -114,9 +114,8 @@ static void redis_close(struct queue *queue)
     link_close(&redis->intake.link);
     link_close(&redis->upkeep.link);
     link_close(&redis->publisher);
-    for (size_t i = 0; i < redis->spare_count; i++)
-        link_close(&redis->spares[i]);
-    pthread_mutex_destroy(&redis->spare_lock);
+    link_close(&redis->appender.link);
+    pthread_mutex_destroy(&redis->appender.lock);
     SSL_CTX_free(redis->server.tls);
 }
 
@@ -124,61 +123,6 @@ static size_t redis_message_limit(struct queue *queue)
 {
     (void)queue;
     return MAX_VALUE_BYTES;
-}
-
-static struct link borrow_link(struct redis *redis)
-{
-    struct link link = { .server = &redis->server };
-    pthread_mutex_lock(&redis->spare_lock);
-    if (redis->spare_count > 0)
-        link = redis->spares[--redis->spare_count];
-    pthread_mutex_unlock(&redis->spare_lock);
-    return link;
-}
-
-static void return_link(struct redis *redis, struct link *link)
-{
-    pthread_mutex_lock(&redis->spare_lock);
-    bool is_kept = link->context != NULL && redis->spare_count < MAX_SPARE_LINKS;
-    if (is_kept)
-        redis->spares[redis->spare_count++] = *link;
-    pthread_mutex_unlock(&redis->spare_lock);
-    if (!is_kept)
-        link_close(link);
-}
-
-/* A spare link may have gone stale, so a command that fails on one is tried on a new one. */
-static bool run_command(struct redis *redis, const struct text *words, size_t count,
-                        struct error *error)
-{
-    struct link link = borrow_link(redis);
-    bool done = false;
-    for (int tries = link.context != NULL ? 2 : 1; tries > 0 && !done; tries--) {
-        if (!link_open(&link, error))
-            break;
-        link_begin(&link, count);
-        for (size_t i = 0; i < count; i++)
-            link_add(&link, words[i]);
-        done = link_confirm(&link, error);
-    }
-    return_link(redis, &link);
-    return done;
-}
-
-static bool redis_append(struct queue *queue, enum topic topic, struct text key, struct text body,
-                         struct error *error)
-{
-    (void)key;
-    const struct text words[] = { TEXT("XADD"), text_of(queue->topics[topic]), TEXT("*"),
-                                  text_of(redis_body_field(topic)), body };
-    return run_command(queue->state, words, ARRAY_LENGTH(words), error);
-}
-
-static bool redis_remove_dead(struct queue *queue, const char *position, struct error *error)
-{
-    const struct text words[] = { TEXT("XDEL"), text_of(queue->topics[TOPIC_DEAD]),
-                                  text_of(position) };
-    return run_command(queue->state, words, ARRAY_LENGTH(words), error);
 }
 
 const struct queue_adapter redis_adapter = {

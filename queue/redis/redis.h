@@ -9,7 +9,6 @@
 
 #define GROUP "sluice"
 #define MAX_BATCH_JOBS 256
-#define MAX_SPARE_LINKS 8
 /* In RECEIPT_FLAGS: the worker got only the job's start, so Redis must make its dead letter. */
 #define RECEIPT_CLIPPED 1U
 
@@ -33,6 +32,14 @@ struct redis_upkeep {
     int64_t next_measure_ns;
 };
 
+/* Any thread. */
+struct redis_appender {
+    struct link link;     /* for the thread that set is_busy */
+    pthread_mutex_t lock; /* guards the rest */
+    bool is_busy;
+    struct request *first, *last;
+};
+
 struct redis {
     struct redis_server server;
     struct redis_intake intake;
@@ -40,9 +47,7 @@ struct redis {
     struct link publisher;
     atomic_bool has_joined;
     atomic_bool replies_have_groups;
-    pthread_mutex_t spare_lock; /* guards the two below */
-    struct link spares[MAX_SPARE_LINKS];
-    size_t spare_count;
+    struct redis_appender appender;
 };
 
 /* A stream entry's id, as text and as a receipt. */
@@ -66,6 +71,9 @@ bool redis_receive(struct queue *queue, const struct intake *intake, struct erro
 bool redis_complete(struct queue *queue, struct completion *completions, size_t count,
                     struct error *error);
 bool redis_maintain(struct queue *queue, struct error *error);
+bool redis_append(struct queue *queue, enum topic topic, struct text key, struct text body,
+                  struct error *error);
+bool redis_remove_dead(struct queue *queue, const char *position, struct error *error);
 bool redis_reader_open(struct queue_reader *reader, int64_t from, struct error *error);
 bool redis_reader_read(struct queue_reader *reader, struct reading *reading, struct error *error);
 void redis_reader_close(struct queue_reader *reader);

@@ -1,19 +1,9 @@
 """Huge values, jobs and backlogs, and stalled databases, leave the worker serving and small."""
 
-from pathlib import Path
-
 import pytest
 
 from harness import BROKERS, database, dumps, free_port, side_by_side, wait_until
 from queue_support import Gate, expect_selects, select, send_selects
-
-MEMORY_MB = 256
-
-
-def check_memory(worker):
-    # A sanitizer's shadow memory and quarantine say nothing of the product.
-    if "san.so" not in Path(f"/proc/{worker.pid}/maps").read_text():
-        assert worker.peak_memory_mb < MEMORY_MB
 
 
 def big_job(s, size):
@@ -29,7 +19,7 @@ def test_an_endless_result_stops_at_the_cap(s):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
     result = s.result("sql_query", {"query": endless})
     assert (result["row_count"], result["truncated"]) == (1000, True)
-    check_memory(s.worker)
+    s.worker.check_memory()
 
 
 def test_five_megabyte_jobs_are_buried_whole(s):
@@ -38,7 +28,7 @@ def test_five_megabyte_jobs_are_buried_whole(s):
     expect_selects(s, send_selects(s, 20))
     wait_until(lambda: len(s.dead()) == len(bodies), "the dead letters")
     assert {letter.body for letter in s.dead()} == set(bodies)
-    check_memory(s.worker)
+    s.worker.check_memory()
 
 
 @pytest.mark.parametrize("broker", ["redis", pytest.param("kafka", marks=pytest.mark.full)])
@@ -49,7 +39,7 @@ def test_a_500_megabyte_value_is_refused_or_clipped(sluice, broker):
         reply["result"]["truncated"] if reply["ok"] else reply["error"]["code"] == "limit_exceeded"
     )
     assert s.rows("SELECT 1") == [[1]]
-    check_memory(s.worker)
+    s.worker.check_memory()
 
 
 @pytest.mark.parametrize(
@@ -72,7 +62,7 @@ def test_redis_batches_too_large_to_read_are_buried_whole(sluice, private, count
     wait_until(lambda: redis.xlen(s.topic("dead")) == count, "the dead letters")
     assert redis.xrevrange(s.topic("dead"), count=1)[0][1][b"job"] == body
     redis.delete(s.topic("dead"))
-    check_memory(s.worker)
+    s.worker.check_memory()
 
 
 FILL = "for i = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', 'job', ARGV[2]) end"
@@ -98,7 +88,7 @@ def test_a_backlog_stays_in_the_broker(sluice, private, broker, count):
     wait_until(
         lambda: worker.metric("sluice_jobs_total", outcome="ok") > count / 30, "replies", 200
     )
-    check_memory(worker)
+    worker.check_memory()
     assert worker.stop() == 0
 
 

@@ -1,6 +1,7 @@
 """Redis Streams: claims, trimming, faults, logins and failover."""
 
 import json
+import subprocess
 import time
 
 import pytest
@@ -349,6 +350,29 @@ def test_names_what_is_wrong_with_the_connection(sluice, guarded, changes, statu
     facts = {"secret": CANARY, "tls_port": guarded.tls_port}
     s.configure({"queue": {key: text and text.format(**facts) for key, text in changes.items()}})
     assert words in s.cli("dead", "list", status=status).output
+
+
+def test_a_client_shares_its_link_between_calls_and_trims_what_it_has_read(sluice, databases):
+    s = sluice(databases)
+    server = s.spawn("mcp", "--agent", "tester", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test"}}
+
+    def ask(*requests):
+        for number, (method, params) in enumerate(requests):
+            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            server.popen.stdin.write(json.dumps(request).encode() + b"\n")
+        server.popen.stdin.flush()
+        answers = [json.loads(server.popen.stdout.readline()) for _ in requests]
+        return [json.dumps(answer) for answer in sorted(answers, key=lambda answer: answer["id"])]
+
+    ask(("initialize", hello))
+    queries = [{"query": f"SELECT 'n{n}n', hex(zeroblob(2000))"} for n in range(100)]
+    answers = ask(*(("tools/call", {"name": "sql_query", "arguments": q}) for q in queries))
+    assert all(f"n{n}n" in answer for n, answer in enumerate(answers))
+    [own] = s.broker.client.keys(s.topic("replies.*"))
+    wait_until(lambda: s.broker.client.xlen(own) < 20, "the replies that were read to go")
+    server.popen.stdin.close()
+    server.popen.stdout.close()
 
 
 def test_a_prefix_may_have_128_bytes(sluice, databases):
