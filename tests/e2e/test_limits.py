@@ -8,7 +8,7 @@ import json
 import pytest
 import requests
 
-from harness import AGENT, CANARY, database, dumps, free_port, wait_until, write_yaml
+from harness import AGENT, CANARY, SANITIZED, database, dumps, free_port, wait_until, write_yaml
 
 KIB, MIB = 1 << 10, 1 << 20
 SQL_BYTES = 256 * KIB
@@ -251,6 +251,7 @@ COSTLY = {
         [None],
     ),
 }
+POD_MEMORY_MB = 384  # the chart's limit
 CPU_SECONDS = 10  # a linear job takes a fraction of a second, and a quadratic one minutes
 
 
@@ -274,12 +275,12 @@ def test_a_costly_job_stays_within_time_and_memory(s, name):
     ],
     ids=["stars", "list", "arrays"],
 )
-def test_a_burst_of_costly_jobs_on_several_databases_leaves_the_worker_small(sluice, part):
+def test_a_burst_of_costly_jobs_on_several_databases_fits_a_pod(sluice, part):
     db = database("postgres", ITEMS)
-    s = sluice({key: db.entry(mask=["secret"]) for key in "abc"})
-    codes = send_compact(s, [s.job("sql_query") | part(key) for key in "abc" * 6])
+    s = sluice({key: db.entry(mask=["secret"]) for key in "abcdefgh"})
+    codes = send_compact(s, [s.job("sql_query") | part(key) for key in "abcdefgh" * 3])
     assert set(codes) <= {None, "query_failed"}
-    s.worker.check_memory()
+    assert SANITIZED or s.worker.peak_memory_mb < POD_MEMORY_MB
 
 
 @pytest.mark.full
