@@ -128,6 +128,7 @@ static bool search_system_columns(struct search *search, const struct sql_scope 
             continue;
         /* Of several tables, SQLite gives the row id of one that has any. */
         search->reference->source = source;
+        search->reference->is_row_id = true;
         search->reference->is_masked |= search->binder->mode == BIND_TO_TRACE && source->exposure &&
                                         has_masked_integer(source->exposure);
         return true;
@@ -152,10 +153,13 @@ static const struct sql_output *find_output(const struct search *search,
 static bool sorts_by_output(const struct search *search)
 {
     const struct sql_reference *reference = search->reference;
-    if (!reference->is_whole_item || reference->clause != CLAUSE_ORDER ||
-        reference->path.length > 1)
+    const struct path *path = &reference->path;
+    if (!reference->is_whole_item || reference->clause != CLAUSE_ORDER)
         return false;
-    return find_output(search, search->scope) != NULL;
+    /* PostgreSQL prints that qualifier in a view's definition. */
+    if (search->scope->row_count > 0 && name_is_among(path->name, "column*"))
+        return path->length == 1 || name_is(path->qualifier, "*VALUES*");
+    return path->length == 1 && find_output(search, search->scope) != NULL;
 }
 
 static bool sorts_by_later_arm(const struct search *search)

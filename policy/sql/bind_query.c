@@ -214,6 +214,21 @@ static void bind_joins(struct binder *binder, const struct sql_scope *scope)
     }
 }
 
+/* PostgreSQL and SQLite number the columns of VALUES. Nothing reads those of an INSERT's rows. */
+static void describe_values(struct binder *binder, const struct sql_scope *scope,
+                            struct column_list *columns)
+{
+    const struct sql_write *write = binder->reader->facts->writes.first;
+    columns->has_masked = is_any_masked(binder, scope->values);
+    columns->is_open = binder->mode != BIND_STRICTLY || scope->row_width == 0 ||
+                       !reader_in(binder->reader, IN_POSTGRES | IN_SQLITE) ||
+                       (write != NULL && write->rows == scope->query);
+    for (size_t i = 0; !columns->is_open && i < scope->row_width; i++) {
+        const char *name = arena_printf(binder->reader->arena, "column%zu", i + 1);
+        add_column(binder, columns, (struct sql_column){ .name = name_of(text_of(name)) });
+    }
+}
+
 static struct column_list bind_outputs(struct binder *binder, struct sql_scope *scope,
                                        bool needs_columns)
 {
@@ -226,12 +241,11 @@ static struct column_list bind_outputs(struct binder *binder, struct sql_scope *
                              (output->uses_named_window && is_any_masked(binder, scope->windows));
             add_column(binder, &columns,
                        (struct sql_column){ .name = output->name, .is_masked = is_masked });
+            columns.is_open |= output->has_fields;
         }
     }
-    if (scope->row_count > 0) {
-        columns.is_open = true;
-        columns.has_masked = is_any_masked(binder, scope->values);
-    }
+    if (scope->row_count > 0)
+        describe_values(binder, scope, &columns);
     return columns;
 }
 
@@ -241,9 +255,9 @@ static struct column_list bind_scope(struct binder *binder, struct sql_scope *sc
         bind_query(binder, scope->nested);
         return scope->nested->columns;
     }
+    bind_sources(binder, scope);
     if (scope->write != NULL && scope->write->rows != NULL)
         bind_query(binder, scope->write->rows);
-    bind_sources(binder, scope);
     bind_joins(binder, scope);
     LIST_EACH (reference, scope->references) {
         if (!reference->is_output)

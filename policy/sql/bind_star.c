@@ -16,7 +16,7 @@ static bool can_be_listed(const struct binder *binder, const struct sql_scope *s
                           const struct sql_source *source, bool is_qualified)
 {
     if (source->name.data == NULL || source->kind == SOURCE_GROUP || source->group != NULL ||
-        source->is_in_list || source->renames.count > 0 ||
+        source->is_in_list || (source->renames.count > 0 && is_maskable(binder, source)) ||
         (source->merged_by != NULL && !is_qualified))
         return false;
     LIST_EACH (other, scope->sources) {
@@ -127,6 +127,57 @@ void bind_star(struct binder *binder, struct sql_scope *scope, struct sql_refere
         keep_masked_out(binder, home, star);
 }
 
+static const char *first_key_column(const struct catalog_table *table)
+{
+    for (size_t i = 0; i < table->constraint_count; i++) {
+        const struct catalog_constraint *key = &table->constraints[i];
+        if (key->kind == CONSTRAINT_PRIMARY && key->columns.count > 0)
+            return key->columns.items[0];
+    }
+    return NULL;
+}
+
+/* A column of the table's primary key, if its SELECT groups by that. A shield has no key. */
+static const char *grouping_key(const struct binder *binder, const struct sql_source *table)
+{
+    const char *key = first_key_column(table->exposure->visible);
+    if (key == NULL || table->renames.count > 0)
+        return NULL;
+    LIST_EACH (column, table->scope->references) {
+        reader_spend(binder->reader, 1);
+        if (column->clause == CLAUSE_GROUP && name_is(column->path.name, key) &&
+            (column->path.length == 1 || is_named_by(binder, table, &column->path)))
+            return key;
+    }
+    return NULL;
+}
+
+/* `t.*::record` is the row even where some table has a column named t. */
+static void add_row(const struct reader *reader, struct buffer *out, struct sql_name table)
+{
+    buffer_add_char(out, ' ');
+    add_quoted_name(reader, out, table);
+    buffer_add_string(out, ".*::record ");
+}
+
+/* The row, made anew of its visible columns. Where an outer join found none, `key` is null. */
+static void add_rebuilt_row(const struct reader *reader, struct buffer *out,
+                            struct sql_source *source, const char *key)
+{
+    buffer_add_string(out, " (SELECT");
+    add_row(reader, out, source->name);
+    buffer_add_string(out, "FROM (SELECT ");
+    add_visible_columns(reader, out, real_source(source)->exposure, source->name);
+    buffer_add_string(out, ") AS ");
+    add_quoted_name(reader, out, source->name);
+    if (key != NULL) {
+        buffer_add_string(out, " WHERE ");
+        add_quoted_name(reader, out, name_of(text_of(key)));
+        buffer_add_string(out, " IS DISTINCT FROM NULL");
+    }
+    buffer_add_string(out, ") ");
+}
+
 void bind_row(struct binder *binder, struct sql_reference *row, struct sql_source *source)
 {
     struct reader *reader = binder->reader;
@@ -136,24 +187,19 @@ void bind_row(struct binder *binder, struct sql_reference *row, struct sql_sourc
     row->is_masked |= binder->mode == BIND_TO_TRACE && source->columns.has_masked;
     if (binder->mode != BIND_STRICTLY || !binder->exposures->has_masks)
         return;
-    bool is_rebuilt =
-        table->is_target && is_maskable(binder, table) && reader_in(reader, IN_POSTGRES);
-    if (!is_rebuilt)
-        shield(binder, table, row->path.first);
-    /* A function's row may be a single value, which is no record. */
-    if (!is_rebuilt && (row->kind == REFERENCE_ROW || source->kind == SOURCE_FUNCTION))
-        return;
-    /* `t.*::record` is the row even where some table has a column named t. */
+    bool can_rebuild = is_maskable(binder, table) && reader_in(reader, IN_POSTGRES);
+    /* PostgreSQL cannot pick a field of a rebuilt row, as in `(t).name`. */
+    bool may_keep_key = can_rebuild && !table->is_target && row->path.last[2].code != '.';
+    const char *key = may_keep_key ? grouping_key(binder, table) : NULL;
     struct buffer text = { .arena = reader->arena };
-    buffer_add_string(&text, is_rebuilt ? " (SELECT " : " ");
-    add_quoted_name(reader, &text, source->name);
-    buffer_add_string(&text, ".*::record ");
-    if (is_rebuilt) {
-        buffer_add_string(&text, "FROM (SELECT ");
-        add_visible_columns(reader, &text, table->exposure, source->name);
-        buffer_add_string(&text, ") AS ");
-        add_quoted_name(reader, &text, source->name);
-        buffer_add_string(&text, ") ");
+    if (can_rebuild && (table->is_target || key != NULL)) {
+        add_rebuilt_row(reader, &text, source, key);
+    } else {
+        shield(binder, table, row->path.first);
+        /* A function's row may be a single value, which is no record. */
+        if (row->kind == REFERENCE_ROW || source->kind == SOURCE_FUNCTION)
+            return;
+        add_row(reader, &text, source->name);
     }
     reader_edit(reader, row->path.first->start, row->path.last->end, buffer_text(&text));
     row->is_replaced = true;

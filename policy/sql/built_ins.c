@@ -3,13 +3,13 @@
 #include "policy/sql/words.h"
 
 const struct word_list built_in_words[] = {
-    /* What looks like a call and is grammar, or a cast. */
+    /* What looks like a call and is grammar. */
     { IN_POSTGRES, WORD_BUILT_IN,
       "coalesce current_schema current_time current_timestamp extract greatest grouping json "
       "json_array json_arrayagg json_exists json_object json_objectagg json_query json_scalar "
       "json_serialize json_value least localtime localtimestamp merge_action normalize nullif "
       "overlay position substring trim xmlattributes xmlconcat xmlelement xmlexists xmlforest "
-      "xmlnamespaces xmlparse xmlpi xmlroot xmlserialize bytea inet jsonb uuid" },
+      "xmlnamespaces xmlparse xmlpi xmlroot xmlserialize" },
     /* The commonest, for speed alone. */
     { IN_POSTGRES, WORD_BUILT_IN,
       "abs age array_agg avg ceil concat count date date_part date_trunc dense_rank floor "

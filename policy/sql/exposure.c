@@ -243,6 +243,33 @@ static void spread_to_generated(struct exposure *exposure)
     }
 }
 
+struct text bare_type_name(const char *type)
+{
+    struct text name = { type, strcspn(type, "([") };
+    const char *dot = memrchr(name.data, '.', name.length);
+    name = dot ? text_after(name, (size_t)(dot - type) + 1) : name;
+    if (name.length >= 2 && name.data[0] == '"')
+        name = (struct text){ name.data + 1, name.length - 2 };
+    return name;
+}
+
+/* In PostgreSQL a column may hold whole rows of a table, masked columns and all. */
+static void spread_to_row_types(const struct decision *decision, struct exposure *exposure)
+{
+    const struct name_set *words = sql_words(ENGINE_POSTGRES);
+    for (size_t i = 0; i < exposure->columns.count; i++) {
+        const char *type = exposure->table->columns[i].type;
+        struct text name = bare_type_name(type ? type : "");
+        if (words != NULL && (name_set_get(words, name_of(name)) & WORD_TYPE))
+            continue;
+        const struct catalog_table *const *tables = catalog_tables_named(decision->full, name);
+        for (; tables != NULL && *tables != NULL; tables++) {
+            if (exposure_of(decision->exposures, *tables)->columns.has_masked)
+                mask(exposure, i);
+        }
+    }
+}
+
 static void share_masks(const struct exposure *from, struct exposure *to)
 {
     to->is_maskable |= from->is_maskable;
@@ -328,6 +355,8 @@ static bool spread_once(struct decision *decision, struct arena *scratch)
 {
     for (size_t i = 0; i < decision->full->table_count; i++) {
         struct exposure *exposure = &decision->exposures->tables[i];
+        if (decision->full->engine == ENGINE_POSTGRES)
+            spread_to_row_types(decision, exposure);
         spread_to_generated(exposure);
         spread_in_family(decision, exposure);
         if (is_view(exposure->table) && !exposure->is_unreadable &&
@@ -365,8 +394,11 @@ static void list_hidden_names(struct decision *decision)
             name_set_add(decision->arena, names, name_of(text_of(exposure->table->name)),
                          HIDES_OBJECT);
         for (size_t j = 0; j < exposure->columns.count; j++) {
-            if (exposure->columns.items[j].is_masked)
-                name_set_add(decision->arena, names, exposure->columns.items[j].name, HIDES_COLUMN);
+            const struct sql_column *column = &exposure->columns.items[j];
+            if (!column->is_masked)
+                continue;
+            name_set_add(decision->arena, names, column->name, HIDES_COLUMN);
+            decision->exposures->has_masks_beyond_ascii |= !name_is_ascii(column->name);
         }
     }
 }

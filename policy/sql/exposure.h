@@ -31,6 +31,7 @@ struct exposures {
     struct name_set column_types; /* of the visible columns */
     bool is_restricted;
     bool has_masks;
+    bool has_masks_beyond_ascii; /* some masked column's name has such a letter */
 };
 
 static inline struct exposure *exposure_of(const struct exposures *exposures,
@@ -44,6 +45,8 @@ bool exposures_decide(struct arena *arena, struct exposures *exposures,
                       const struct database_policy *database, struct name_list *unmatched);
 /* Whether SQL text or prose has one of the table's masked columns as a word. */
 bool mentions_masked(const struct exposure *exposure, const char *text);
+/* `public.mood[]` and `"Mood"(3)` both come down to a bare name. */
+struct text bare_type_name(const char *type);
 /* An entry of the policy without the quotes that people put around names. */
 struct text entry_without_quotes(struct arena *arena, const char *entry);
 

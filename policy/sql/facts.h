@@ -76,6 +76,7 @@ struct sql_reference {
     bool is_output;       /* a star that is an item of a select list */
     bool is_masked;       /* bound, while a view is traced */
     bool is_table_column; /* bound: the catalog lists it */
+    bool is_row_id;       /* bound: one of the engine's own columns */
     bool is_row;          /* bound: it is a whole row */
     bool is_unknown;      /* bound leniently */
     bool is_replaced;     /* bound: an edit covers it */
@@ -85,9 +86,12 @@ struct sql_reference {
 
 struct sql_output {
     struct sql_output *next;
+    struct sql_output *next_unnamed; /* in sql_facts.unnamed */
+    struct span text;                /* without its alias */
     struct sql_name name;
     bool has_alias;
-    bool is_column; /* it is just a column, by its own name */
+    bool is_column;  /* it is just a column, by its own name */
+    bool has_fields; /* `(value).*`, whose columns the reader cannot know */
     bool uses_named_window;
     struct sql_reference *star; /* or NULL */
     struct reference_range references;
@@ -189,6 +193,7 @@ enum write_kind { WRITE_INSERT, WRITE_UPDATE, WRITE_DELETE, WRITE_MERGE };
 struct sql_positional {
     struct sql_positional *next;
     const struct token *values; /* where the column list would have stood */
+    size_t width;               /* of a MERGE's row; zero where it is not known */
 };
 
 struct sql_write {
@@ -222,7 +227,7 @@ struct sql_scope {
     struct reference_range windows, values;
     struct span from;
     const struct token *shared_tail; /* where the clauses of a UNION that it starts begin */
-    size_t row_width;                /* of the first row of VALUES */
+    size_t row_width;                /* of the first row of VALUES; zero where it is not known */
     size_t row_count;                /* of VALUES, whose columns each engine names in its own way */
     bool accepts_any_name;           /* SHOW … WHERE, a trigger, a new table */
 };
@@ -236,6 +241,15 @@ struct sql_query {
     bool is_serialized; /* FOR XML and FOR JSON make one value of all of them */
     uint8_t clause;     /* of the scope around it, in which it stands */
 };
+
+/* The SELECT or VALUES that gives a query's columns their names. */
+static inline struct sql_scope *first_select(const struct sql_query *query)
+{
+    struct sql_scope *first = query->arms.first;
+    while (first->nested != NULL)
+        first = first->nested->arms.first;
+    return first;
+}
 
 enum bind_state { UNBOUND, BINDING, BOUND };
 
@@ -313,6 +327,7 @@ struct sql_facts {
     struct name_set cte_names;
     LIST_OF(sql_write) writes;
     LIST_OF(sql_use) uses;
+    struct sql_output *unnamed;        /* those that the engine names by their text */
     struct sql_reference **references; /* in the order of the text */
     size_t reference_count;
     struct sql_edit *edits;

@@ -18,7 +18,7 @@ static const struct call_rule {
     const char *names;
 } call_rules[] = {
     { IN_POSTGRES, PASSES, NULL,
-      "pg_backend_pid pg_basetype pg_char_to_encoding pg_client_encoding pg_collation_for "
+      "pg_backend_pid pg_char_to_encoding pg_client_encoding pg_collation_for "
       "pg_column_size pg_conf_load_time pg_encoding_* pg_get_keywords pg_is_in_recovery "
       "pg_jit_available pg_lsn* pg_postmaster_start_time pg_size_bytes pg_size_pretty pg_sleep* "
       "pg_timezone_* pg_trigger_depth pg_typeof pg_wal_lsn_diff" },
@@ -48,7 +48,8 @@ static const struct call_rule {
       "has_schema_privilege has_sequence_privilege has_server_privilege has_table_privilege "
       "has_tablespace_privilege has_type_privilege makeaclitem multirange_in obj_description "
       "oidvectortypes "
-      "pg_available_extension* pg_collation_actual_version pg_collation_is_visible pg_column_* "
+      "pg_available_extension* pg_basetype pg_collation_actual_version pg_collation_is_visible "
+      "pg_column_* "
       "pg_conversion_is_visible pg_current_wal_* pg_database_size pg_describe_object "
       "pg_filenode_relation pg_function_is_visible pg_get_* pg_has_role pg_identify_object* "
       "pg_index* pg_input_* pg_is_other_temp_schema pg_last_* pg_my_temp_schema pg_op* "
@@ -136,8 +137,7 @@ static void check_name(struct reader *reader, const struct database_policy *data
     if (is_named_in(database->block, name_text(function->qualifier), function->name))
         refuse(reader, function, "is on this database's block list");
     if (function->length > 1 && reader_in(reader, IN_MYSQL | IN_TSQL) &&
-        (function->length > 3 ||
-         name_is_among(function->qualifier, "sys mysql performance_schema")))
+        (function->length > 3 || name_is_among(function->qualifier, MYSQL_SECRET_SCHEMAS)))
         refuse(reader, function, SERVER);
     /* There, a schema makes it a user's function, of which the catalog speaks. */
     if ((function->length > 1 && reader_in(reader, IN_MYSQL | IN_TSQL)) ||
@@ -259,6 +259,8 @@ bool check_field_call(struct reader *reader, const struct database_policy *datab
     if (!check_in_catalog(reader, database, exposures->full, &call).is_known)
         return false;
     check_name(reader, database, &call);
+    if (exposures->is_restricted && name_is(call.name, "pg_typeof"))
+        reader_deny(reader, call.first, "pg_typeof written as a field", "Write pg_typeof(value).");
     if (name_is(call.name, "current_setting"))
         check_setting(reader, &(struct sql_use){ .path = call });
     return true;
@@ -271,7 +273,7 @@ static bool is_surely_built_in(const struct reader *reader, const struct sql_use
         return true;
     if (path->length > 1)
         return false;
-    return (traits_of(reader, path) & WORD_BUILT_IN) ||
+    return (traits_of(reader, path) & (WORD_BUILT_IN | WORD_TYPE)) ||
            (reader_in(reader, IN_MYSQL) && name_is_among(path->name, "st_* mbr*")) ||
            (reader_in(reader, IN_TSQL) && !call->is_in_from);
 }
@@ -307,11 +309,23 @@ static void check_type(struct reader *reader, const struct exposures *exposures,
         refuse_type(reader, type);
 }
 
+/* Beside a regtype, as in CASE, a number or a string becomes one too, and so names a table. */
+static void make_type_name_text(struct reader *reader, const struct sql_use *call)
+{
+    uint32_t start = call->path.first->start;
+    uint32_t end = reader->facts->tokens[call->arguments->link].end;
+    reader_edit(reader, start, start, TEXT(" CAST("));
+    reader_edit(reader, end, end, TEXT(" AS pg_catalog.text) "));
+}
+
 bool check_functions(struct reader *reader, const struct database_policy *database,
                      const struct exposures *exposures)
 {
     bool calls_users = false;
     LIST_EACH (use, reader->facts->uses) {
+        if (use->kind == USE_CALL && exposures->is_restricted && reader_in(reader, IN_POSTGRES) &&
+            name_is(use->path.name, "pg_typeof"))
+            make_type_name_text(reader, use);
         if (use->kind == USE_FIELD)
             check_field_cast(reader, exposures, &use->path);
         if (use->kind == USE_CALL)

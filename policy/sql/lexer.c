@@ -44,19 +44,33 @@ static int scan_word(struct lexer *lexer, struct token *token)
     return TOKEN_WORD;
 }
 
+/* MySQL ends X'…' at the first quote, and reads a string with escapes from a second one on. */
+static int scan_mysql_digits(struct lexer *lexer)
+{
+    for (lexer->at++; is_hex(peek(lexer, 0));)
+        lexer->at++;
+    if (peek(lexer, 0) != '\'')
+        return mistake(lexer, "a hexadecimal or bit string with more than digits in it");
+    lexer->at++;
+    return TOKEN_STRING;
+}
+
 /* A word, or the letter in front of a string: E'…', N'…', X'…', B'…', U&'…' and U&"…". */
 static int scan_word_or_prefixed(struct lexer *lexer, struct token *token)
 {
     char letter = ascii_lower(peek(lexer, 0));
-    if (peek(lexer, 1) == '\'') {
+    /* After a dot, MySQL takes the letter for a name. */
+    if (peek(lexer, 1) == '\'' &&
+        !(is_in(lexer, IN_MYSQL) && byte_at(lexer, lexer->at - 1) == '.')) {
         const char *prefixes = is_in(lexer, IN_POSTGRES) ? "benx"
                                : is_in(lexer, IN_MYSQL)  ? "bnx"
                                : is_in(lexer, IN_SQLITE) ? "x"
                                                          : "n";
         if (is_one_of(letter, prefixes)) {
             lexer->at++;
-            return scan_string(
-                lexer, letter == 'e' || (letter == 'n' && lexer->dialect->escapes_with_backslash));
+            if (is_in(lexer, IN_MYSQL) && letter != 'n')
+                return scan_mysql_digits(lexer);
+            return scan_string(lexer, letter == 'e' || lexer->dialect->escapes_with_backslash);
         }
     }
     if (letter == 'u' && peek(lexer, 1) == '&' && is_in(lexer, IN_POSTGRES) &&

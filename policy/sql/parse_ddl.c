@@ -123,6 +123,24 @@ static void parse_object_name(struct parser *parser, enum use_kind kind)
     add_use(parser, kind, &name);
 }
 
+/* In the list of an index's columns, which starts at `at`, SQLite takes a string for a name. */
+static void add_strings_as_columns(struct parser *parser, const struct token *at)
+{
+    for (bool starts_item = true; at < parser->at; at++) {
+        const struct token *first = at;
+        while (first->code == '(')
+            first++;
+        if (starts_item && first->code == TOKEN_STRING) {
+            struct path column = { .first = first, .last = first, .length = 1 };
+            column.name = unquote(parser->reader, first);
+            add_reference(parser, REFERENCE_COLUMN, &column);
+        }
+        starts_item = at->code == ',';
+        if (at->code == '(')
+            at = parser->facts->tokens + at->link;
+    }
+}
+
 static void parse_create_index(struct parser *parser)
 {
     take_phrase(parser, "if not exists");
@@ -130,7 +148,9 @@ static void parse_create_index(struct parser *parser)
     expect(parser, KW_ON);
     parse_table_name(parser);
     expect(parser, '(');
+    const struct token *columns = parser->at;
     parse_sort_list(parser, false);
+    add_strings_as_columns(parser, columns);
     expect(parser, ')');
     if (take(parser, KW_WHERE))
         parse_expression(parser);

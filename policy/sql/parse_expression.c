@@ -43,7 +43,10 @@ static void become(struct parser *parser, struct chain *chain, enum condition_ki
         LIST_APPEND(whole->operands, left);
     }
     if (right != NULL) {
-        LIST_APPEND(whole->operands, right);
+        /* `a OR (b OR c)` is one list. */
+        bool is_same_list = kind >= CONDITION_AND && right->kind == kind;
+        whole->operands.last->next = is_same_list ? right->operands.first : right;
+        whole->operands.last = is_same_list ? right->operands.last : right;
         whole->text.end = parser->at;
         whole->references.end = reference_mark(parser);
     }

@@ -9,11 +9,13 @@ static struct expression named(const char *name)
 /* In a row constructor, `t.*` stands for its columns one by one. */
 static size_t parse_row_items(struct parser *parser, struct expression item)
 {
+    bool has_star = false;
     for (size_t count = 1;; count++) {
+        has_star |= is_spread(item);
         if (item.reference != NULL && item.reference->kind == REFERENCE_ROW)
             item.reference->kind = REFERENCE_STAR;
         if (!take(parser, ','))
-            return count;
+            return has_star ? 0 : count;
         item = parse_expression(parser);
     }
 }
@@ -306,7 +308,7 @@ void parse_subscript(struct parser *parser)
 static struct sql_name parse_field(struct parser *parser)
 {
     if (take(parser, '*'))
-        return (struct sql_name){ "*", 1, 0 };
+        return (struct sql_name){ 0 };
     struct path field = { .first = parser->at, .last = parser->at, .length = 1 };
     field.name = parse_label(parser);
     if (parses(parser, IN_POSTGRES))
@@ -331,6 +333,6 @@ struct expression parse_primary(struct parser *parser)
         } else {
             return value;
         }
-        value = (struct expression){ .name = name };
+        value = (struct expression){ .name = name, .has_fields = parser->at[-1].code == '*' };
     }
 }

@@ -6,14 +6,18 @@ static bool is_set_operator(const struct token *token)
     return token->code == KW_UNION || token->code == KW_INTERSECT || token->code == KW_EXCEPT;
 }
 
+static bool ends_query(const struct token *token)
+{
+    return token->code == ')' || token->code == ';' || token->code == TOKEN_END ||
+           is_set_operator(token);
+}
+
 /* Brackets hold a query if one starts there and nothing but a query's clauses follow it. */
 bool starts_query(const struct parser *parser, const struct token *at)
 {
     for (; at->code == '('; at++) {
         const struct token *after = parser->facts->tokens + at->link + 1;
-        if (after->code != ')' && after->code != ';' && after->code != TOKEN_END &&
-            !is_set_operator(after) &&
-            !is_among(after, "order limit offset fetch for on returning"))
+        if (!ends_query(after) && !is_among(after, "order limit offset fetch for on returning"))
             return false;
     }
     if (at->code == KW_VALUES)
@@ -54,7 +58,8 @@ static bool is_at_output_alias(const struct parser *parser)
 {
     /* PostgreSQL takes most reserved words for a label too, where no clause can start. */
     if (parses(parser, IN_POSTGRES) && (parser->at->traits & WORD_RESERVED))
-        return (parser->at[1].code == ',' || parser->at[1].code == KW_FROM) &&
+        return (parser->at[1].code == ',' || parser->at[1].code == KW_FROM ||
+                ends_query(parser->at + 1)) &&
                !is_at(parser, KW_FROM) && !is_at(parser, KW_INTO);
     return is_at_bare_alias(parser) ||
            (is_at(parser, TOKEN_STRING) && parser->reader->dialect->strings_may_be_aliases);
@@ -88,7 +93,8 @@ static void parse_output(struct parser *parser, struct sql_output *output)
     parser->saw_named_window = false;
     struct expression value = parse_expression(parser);
     output->uses_named_window = parser->saw_named_window;
-    struct span text = { first, parser->at };
+    output->has_fields = value.has_fields;
+    struct span text = output->text = (struct span){ first, parser->at };
     if (take(parser, KW_AS) || is_at_output_alias(parser)) {
         output->name = parse_label(parser);
         output->has_alias = true;
@@ -103,6 +109,10 @@ static void parse_output(struct parser *parser, struct sql_output *output)
         output->is_column = value.reference != NULL;
         bool is_named = output->is_column || parses(parser, IN_POSTGRES);
         output->name = is_named ? value.name : name_of(span_text(parser->reader, text));
+        if (!is_named && parses(parser, IN_MYSQL | IN_SQLITE)) {
+            output->next_unnamed = parser->facts->unnamed;
+            parser->facts->unnamed = output;
+        }
     }
 }
 
@@ -132,7 +142,8 @@ static void parse_grouping_item(struct parser *parser)
                   (at[1].code == '(' && take_among(parser, "rollup cube"));
     const struct token *after = at->code == '(' ? parser->facts->tokens + at->link + 1 : at;
     bool is_list = at->code == '(' &&
-                   (after->code == ',' || after->code == ')' || after == at + 2) &&
+                   (after->code == ',' || ends_query(after) || after == at + 2 ||
+                    is_among(after, "having window order limit")) &&
                    !starts_query(parser, at + 1);
     if (is_set || is_list) {
         expect(parser, '(');
@@ -197,10 +208,9 @@ static void parse_select(struct parser *parser)
     add_verb(parser, "SELECT");
     parse_select_modifiers(parser);
     bool has_no_outputs =
-        parses(parser, IN_POSTGRES) &&
-        (is_at(parser, KW_FROM) || is_at(parser, ')') || is_at(parser, TOKEN_END) ||
-         ((parser->at->traits & WORD_RESERVED) &&
-          is_among(parser->at, "except for group intersect into limit order union where")));
+        parses(parser, IN_POSTGRES) && (is_at(parser, KW_FROM) || ends_query(parser->at) ||
+                                        ((parser->at->traits & WORD_RESERVED) &&
+                                         is_among(parser->at, "for group into limit order where")));
     if (!has_no_outputs)
         parse_outputs(parser);
     deny_into(parser);
@@ -329,9 +339,7 @@ static void parse_with(struct parser *parser, struct sql_query *query, struct sq
 /* The clauses after a set operation or a bracket take their names from the first SELECT. */
 static void parse_query_tail(struct parser *parser, struct sql_query *query)
 {
-    struct sql_scope *first = query->arms.first;
-    while (first->nested != NULL)
-        first = first->nested->arms.first;
+    struct sql_scope *first = first_select(query);
     if (query->arms.first->next != NULL || first != query->arms.first)
         first->shared_tail = first->shared_tail ? first->shared_tail : parser->at;
     parser->scope = first;

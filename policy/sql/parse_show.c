@@ -14,6 +14,7 @@ static const struct {
     { "charset", SERVER },
     { "engines", SERVER },
     { "storage engines", SERVER },
+    { "privileges", SERVER },
     { "status", SCHEMA },
     { "plugins", SCHEMA },
     { "databases", SCHEMA },
@@ -69,6 +70,12 @@ static void parse_mysql_show(struct parser *parser)
         parse_path(parser);
     if (take_among(parser, "from in")) {
         struct sql_name schema = parse_name(parser);
+        if (name_is_among(schema, MYSQL_SECRET_SCHEMAS))
+            reader_fail(
+                parser->reader, ERROR_TABLE_DENIED, parser->at - 1,
+                "Name one of the application's databases.",
+                "\"%.*s\" holds logins and the server's own state, and is closed to agents.",
+                NAME_ARGS(schema));
         if (table != NULL)
             table->path.qualifier = schema;
     }
@@ -78,9 +85,12 @@ static void parse_mysql_show(struct parser *parser)
 
 static void parse_postgres_show(struct parser *parser)
 {
-    if (is_at(parser, KW_ALL))
-        deny(parser, "SHOW ALL, which can hold passwords,",
-             "Name one setting, or select from pg_settings.");
+    if (take(parser, KW_ALL)) {
+        reader_edit(parser->reader, parser->at[-2].start, parser->at[-1].end,
+                    TEXT("SELECT name, pg_catalog.current_setting(name) AS setting, short_desc AS "
+                         "description FROM pg_catalog.pg_settings" WITHOUT_SECRET_SETTINGS));
+        return;
+    }
     if (take_phrase(parser, "time zone") || take_phrase(parser, "transaction isolation level") ||
         take_phrase(parser, "session authorization"))
         return;

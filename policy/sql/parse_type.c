@@ -111,8 +111,12 @@ static bool introduces_mysql_literal(const struct token *word)
     if (word[1].code == TOKEN_STRING && is_among(word, "date time timestamp"))
         return true;
     return (word[1].code == TOKEN_STRING || word[1].code == TOKEN_NUMBER) &&
-           is_among(word, "_utf8 _utf8mb3 _utf8mb4 _utf16 _utf32 _ucs2 _latin1 _latin2 _ascii "
-                          "_binary _cp1250 _cp1251 _gbk _sjis _big5");
+           is_among(
+               word,
+               "_armscii8 _ascii _big5 _binary _cp1250 _cp1251 _cp1256 _cp1257 _cp850 _cp852 "
+               "_cp866 _cp932 _dec8 _eucjpms _euckr _gb18030 _gb2312 _gbk _geostd8 _greek _hebrew "
+               "_hp8 _keybcs2 _koi8r _koi8u _latin1 _latin2 _latin5 _latin7 _macce _macroman _sjis "
+               "_swe7 _tis620 _ucs2 _ujis _utf16 _utf16le _utf32 _utf8 _utf8mb3 _utf8mb4");
 }
 
 bool take_typed_literal(struct parser *parser, struct expression *literal)

@@ -137,14 +137,14 @@ static void parse_modifiers(struct parser *parser, struct sql_write *write)
     parse_top(parser);
 }
 
-/* The column list of an INSERT, if it has one. */
-static void parse_insert_columns(struct parser *parser, struct sql_write *write)
+/* The column list of an INSERT. Where values go by position instead, returns their entry. */
+static struct sql_positional *parse_insert_columns(struct parser *parser, struct sql_write *write)
 {
     if (is_at(parser, '(') && !starts_query(parser, parser->at + 1)) {
         /* MySQL's `()` names no columns, so the values go by position after all. */
         if (parser->at[1].code != ')') {
             parse_assigned_columns(parser);
-            return;
+            return NULL;
         }
         reader_edit(parser->reader, parser->at->start, parser->at[1].end, TEXT(" "));
         parser->at += 2;
@@ -152,10 +152,11 @@ static void parse_insert_columns(struct parser *parser, struct sql_write *write)
     bool has_no_values = is_at(parser, KW_DEFAULT) || is_at(parser, KW_SET) ||
                          (parser->at[1].code == '(' && parser->at[2].code == ')');
     if (has_no_values)
-        return;
+        return NULL;
     struct sql_positional *positional = READER_NEW(parser->reader, struct sql_positional);
     positional->values = parser->at;
     LIST_APPEND(write->positionals, positional);
+    return positional;
 }
 
 static void take_overriding(struct parser *parser)
@@ -188,7 +189,17 @@ static void parse_conflict(struct parser *parser, struct sql_write *write)
         parse_expression(parser);
 }
 
-static void parse_duplicate_key(struct parser *parser, struct sql_write *write)
+/* In MySQL, VALUES can read the target's columns, and the clauses after a SELECT its tables. */
+static void share_scopes(struct sql_write *write)
+{
+    struct sql_scope *rows = first_select(write->rows);
+    if (rows->row_count > 0)
+        rows->parent = write->scope;
+    else
+        write->scope->parent = rows;
+}
+
+static void parse_duplicate_key(struct parser *parser)
 {
     if (take(parser, KW_AS)) {
         struct sql_source *row = add_mirror(parser, parse_name(parser));
@@ -198,12 +209,6 @@ static void parse_duplicate_key(struct parser *parser, struct sql_write *write)
     if (!take_phrase(parser, "on duplicate key update"))
         return;
     add_verb(parser, "UPDATE");
-    /* The assignments can read the tables of the SELECT. */
-    struct sql_scope *select = write->rows ? write->rows->arms.first : NULL;
-    while (select != NULL && select->nested != NULL)
-        select = select->nested->arms.first;
-    if (select != NULL)
-        parser->scope->parent = select;
     parser->is_in_upsert = true;
     parse_assignments(parser);
 }
@@ -224,9 +229,11 @@ static void parse_insert(struct parser *parser, struct sql_write *write)
         write->rows_text.first = parser->at;
         write->rows = parse_query(parser, parser->scope->parent);
         write->rows_text.end = parser->at;
+        if (parses(parser, IN_MYSQL))
+            share_scopes(write);
     }
     if (parses(parser, IN_MYSQL))
-        parse_duplicate_key(parser, write);
+        parse_duplicate_key(parser);
     while (take_phrase(parser, "on conflict"))
         parse_conflict(parser, write);
     take_returning(parser);
@@ -244,12 +251,14 @@ static void parse_merge_action(struct parser *parser, struct sql_write *write)
         add_verb(parser, "DELETE");
     } else if (take(parser, KW_INSERT)) {
         add_verb(parser, "INSERT");
-        parse_insert_columns(parser, write);
+        struct sql_positional *positional = parse_insert_columns(parser, write);
         take_overriding(parser);
         if (!take_phrase(parser, "default values")) {
             expect(parser, KW_VALUES);
             expect(parser, '(');
-            parse_row(parser);
+            size_t width = parse_row(parser);
+            if (positional != NULL)
+                positional->width = width;
             expect(parser, ')');
         }
     } else {

@@ -23,7 +23,14 @@ struct expression {
     struct sql_condition *condition; /* with keeps_conditions */
     struct sql_reference *reference; /* when it is just a column or a star */
     struct sql_name name;            /* which PostgreSQL would give it as an output */
+    bool has_fields;                 /* it ends in `).*` */
 };
+
+/* `t.*` or `(value).*`, which a list takes for as many items as there are columns. */
+static inline bool is_spread(struct expression item)
+{
+    return item.has_fields || (item.reference != NULL && item.reference->kind == REFERENCE_ROW);
+}
 
 static inline bool parses(const struct parser *parser, unsigned dialects)
 {
@@ -116,7 +123,7 @@ struct expression parse_primary(struct parser *parser);
 /* `(a, b)` or `(SELECT …)`. */
 struct expression parse_bracketed(struct parser *parser);
 
-/* The items of a row, between its brackets. Returns their number. */
+/* The items of a row, between its brackets. Returns their number, or zero if one is a star. */
 size_t parse_row(struct parser *parser);
 /* After its opening bracket. */
 void parse_subscript(struct parser *parser);

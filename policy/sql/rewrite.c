@@ -3,14 +3,16 @@
 
 #include "policy/sql/binder.h"
 
+#define MYSQL_ALIAS_BYTES 255
+#define MYSQL_COLUMN_CHARACTERS 64 /* of a derived table */
+
 void filter_engine_tables(struct reader *reader)
 {
     /* OFFSET keeps the statement's own conditions from seeing the rows that are left out. */
     static const struct {
         const char *tables, *filter;
     } filters[] = {
-        { "pg_settings",
-          " WHERE name <> ALL (pg_catalog.string_to_array('" SECRET_SETTINGS "', ' ')) OFFSET 0" },
+        { "pg_settings", WITHOUT_SECRET_SETTINGS " OFFSET 0" },
         { "pg_stats pg_stats_ext pg_stats_ext_exprs",
           " WHERE schemaname <> 'pg_catalog' AND tablename <> 'sluice_ledger' OFFSET 0" },
     };
@@ -36,6 +38,74 @@ static int compare_edits(const void *left, const void *right)
     if (a->end != b->end)
         return a->end < b->end ? -1 : 1;
     return a->order < b->order ? -1 : 1;
+}
+
+static void sort_edits(struct sql_facts *facts)
+{
+    if (facts->edit_count > 1)
+        qsort(facts->edits, facts->edit_count, sizeof(facts->edits[0]), compare_edits);
+}
+
+/* Whether one of the first `count` edits, which are in order, starts inside the span. */
+static bool is_edited(const struct sql_facts *facts, size_t count, struct span span)
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (facts->edits[middle].start < span.first->start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && facts->edits[low].start < span.end[-1].end;
+}
+
+/* As MySQL keeps a name: cut short, and with a mark for each character of four bytes. */
+static struct text as_mysql_name(struct reader *reader, struct text text)
+{
+    struct buffer name = { .arena = reader->arena };
+    while (text.length > 0 && name.length <= MYSQL_ALIAS_BYTES) {
+        size_t length = utf8_character_length(text);
+        buffer_add(&name, length < 4 ? (struct text){ text.data, length } : TEXT("?"));
+        text = text_after(text, length);
+    }
+    return utf8_clip(buffer_text(&name), MYSQL_ALIAS_BYTES);
+}
+
+static bool is_in_result(struct reader *reader, const struct sql_output *wanted)
+{
+    LIST_EACH (output, first_select(reader->facts->root)->outputs) {
+        reader_spend(reader, 1);
+        if (output == wanted)
+            return true;
+    }
+    return false;
+}
+
+/* MySQL and SQLite name a column by its text, so one that was edited gets the old text as its
+ * alias. */
+static void keep_column_names(struct reader *reader)
+{
+    struct sql_facts *facts = reader->facts;
+    size_t count = facts->edit_count;
+    for (const struct sql_output *output = facts->unnamed; output; output = output->next_unnamed) {
+        if (!is_edited(facts, count, output->text))
+            continue;
+        struct text name = name_text(output->name);
+        if (reader_in(reader, IN_MYSQL)) {
+            name = as_mysql_name(reader, name);
+            if (count_characters(name) > MYSQL_COLUMN_CHARACTERS && !is_in_result(reader, output))
+                continue;
+        }
+        struct buffer alias = { .arena = reader->arena };
+        buffer_add_string(&alias, " AS ");
+        add_quoted_name(reader, &alias, name_of(name));
+        buffer_add_char(&alias, ' ');
+        uint32_t end = output->text.end[-1].end;
+        reader_edit(reader, end, end, buffer_text(&alias));
+    }
+    if (facts->edit_count > count)
+        sort_edits(facts);
 }
 
 /* The edits are in order by now. */
@@ -103,8 +173,8 @@ static void write_count(struct reader *reader, struct verdict *verdict)
 void write_statement(struct reader *reader, struct verdict *verdict)
 {
     struct sql_facts *facts = reader->facts;
-    if (facts->edit_count > 1)
-        qsort(facts->edits, facts->edit_count, sizeof(facts->edits[0]), compare_edits);
+    sort_edits(facts);
+    keep_column_names(reader);
     struct buffer text = { .arena = reader->arena };
     buffer_room(&text, facts->sql.length + 2);
     /* What comes before the first token keeps the engine's positions right. Comments stay, since

@@ -20,7 +20,10 @@ void shield(struct binder *binder, struct sql_source *source, const struct token
 static bool may_answer_to(const struct binder *binder, const struct sql_source *source,
                           struct sql_name qualifier)
 {
+    /* SQLite's RETURNING and T-SQL know a write's target by its table's name, despite an alias. */
+    bool keeps_name = source->is_target && reader_in(binder->reader, IN_SQLITE | IN_TSQL);
     return names_fold_equal(source->name, qualifier) ||
+           (keeps_name && names_fold_equal(source->path.name, qualifier)) ||
            (binder->reader->dialect->case_depends_on_server &&
             !(name_is_ascii(source->name) && name_is_ascii(qualifier)));
 }
@@ -102,7 +105,7 @@ static void shield_from(struct sql_source *table, const struct sql_reference *re
     }
 }
 
-/* SQLite looks for the names in a CTE's body wherever the CTE is used. */
+/* For a name of which the binder cannot tell where the engine will find it. */
 static void shield_everywhere(struct binder *binder, const struct sql_reference *reference)
 {
     for (struct sql_source *table = binder->reader->facts->tables; table;
@@ -113,6 +116,29 @@ static void shield_everywhere(struct binder *binder, const struct sql_reference 
     }
 }
 
+/* MySQL's ON DUPLICATE KEY UPDATE looks past its target, which cannot be shielded, to the tables
+ * of the SELECT. A name that the statement made up is qualified, so that it stays there. */
+static bool is_pinned_in_upsert(struct binder *binder, const struct sql_scope *scope,
+                                const struct sql_reference *reference, const struct sql_scope *home)
+{
+    const struct sql_source *source = reference->source;
+    if (scope->write == NULL || scope->write->rows == NULL ||
+        !reader_in(binder->reader, IN_MYSQL) || home == NULL || home != scope->parent ||
+        source == NULL || reference->path.length > 1)
+        return false;
+    if (reference->is_table_column)
+        return true;
+    if (home->sources.first->next != NULL || source->name.data == NULL ||
+        may_answer_to(binder, scope->write->target, source->name))
+        return false;
+    struct buffer qualifier = { .arena = binder->reader->arena };
+    add_quoted_name(binder->reader, &qualifier, source->name);
+    buffer_add_char(&qualifier, '.');
+    uint32_t start = reference->path.first->start;
+    reader_edit(binder->reader, start, start, buffer_text(&qualifier));
+    return true;
+}
+
 void shield_against(struct binder *binder, struct sql_scope *scope,
                     const struct sql_reference *reference, const struct sql_scope *home)
 {
@@ -121,12 +147,20 @@ void shield_against(struct binder *binder, struct sql_scope *scope,
     const struct path *path = &reference->path;
     bool is_masked_name =
         (name_set_get(&binder->exposures->hidden_names, path->name) & HIDES_COLUMN) != 0;
-    if (!is_masked_name && home == scope)
+    /* The engine may not see the subquery's column from here, and its collation may take the name
+     * for a masked one that is spelled with other letters. */
+    if (binder->reader->dialect->case_depends_on_server && !reference->is_table_column &&
+        reference->source != NULL && !is_in_plain_sight(reference) &&
+        (!name_is_ascii(path->name) || binder->exposures->has_masks_beyond_ascii))
+        home = NULL;
+    if (!is_masked_name && (home == scope || is_pinned_in_upsert(binder, scope, reference, home)))
         return;
     bool is_real_column =
         home != NULL && is_in_plain_sight(reference) && reference->source->exposure != NULL;
-    if (is_masked_name && binder->cte_depth > 0 && reader_in(binder->reader, IN_SQLITE) &&
-        !(is_real_column && home == scope))
+    /* SQLite looks for the names in a CTE's body wherever the CTE is used. */
+    bool travels = binder->cte_depth > 0 && reader_in(binder->reader, IN_SQLITE) &&
+                   !(is_real_column && home == scope);
+    if (is_masked_name && (home == NULL || travels))
         shield_everywhere(binder, reference);
     bool is_past_home = false;
     for (; scope != NULL; scope = scope->parent) {
@@ -200,14 +234,18 @@ void wrap_table(struct reader *reader, const struct sql_source *table, struct te
     reader_edit(reader, end, end, buffer_text(&after));
 }
 
-/* A derived table has no schema to be named by. */
-static void drop_schemas_of_wrapped(struct reader *reader)
+/* A derived table has no schema to be named by, and SQLite gives NULL for its row id. */
+static void adapt_names_to_shields(struct reader *reader)
 {
     for (size_t i = 0; i < reader->facts->reference_count; i++) {
         const struct sql_reference *column = reader->facts->references[i];
-
-        if (column->path.length > 2 && !column->is_replaced && column->path.last[-1].code == '.' &&
-            column->source != NULL && column->source->shielded_at != NULL)
+        if (column->source == NULL || column->source->shielded_at == NULL)
+            continue;
+        if (column->is_row_id)
+            reader_deny(reader, column->path.first,
+                        "A row id, where a restricted table is also used as a whole,",
+                        "Use the table's key, or join with ON and name the columns.");
+        if (column->path.length > 2 && !column->is_replaced && column->path.last[-1].code == '.')
             reader_edit(reader, column->path.first->start, column->path.last[-2].start, TEXT(" "));
     }
 }
@@ -238,20 +276,24 @@ static bool takes_positional_value(const struct reader *reader, const struct cat
 }
 
 /* PostgreSQL takes fewer values than there are columns. */
-static size_t count_values(const struct reader *reader, const struct sql_query *rows)
+static size_t count_values(const struct reader *reader, const struct sql_query *rows,
+                           const struct sql_positional *positional)
 {
-    if (rows == NULL || !reader_in(reader, IN_POSTGRES))
+    if (!reader_in(reader, IN_POSTGRES))
         return SIZE_MAX;
+    if (rows == NULL)
+        return positional->width > 0 ? positional->width : SIZE_MAX;
     if (rows->arms.first->row_width > 0)
         return rows->arms.first->row_width;
     return rows->columns.is_open || rows->columns.count == 0 ? SIZE_MAX : rows->columns.count;
 }
 
-static void name_inserted_columns(struct reader *reader, const struct sql_write *write)
+static void name_inserted_columns(struct reader *reader, const struct sql_write *write,
+                                  const struct sql_positional *positional)
 {
     const struct exposure *exposure = write->target->exposure;
     struct buffer list = { .arena = reader->arena };
-    size_t left = count_values(reader, write->rows);
+    size_t left = count_values(reader, write->rows, positional);
     for (size_t i = 0; i < exposure->columns.count && left > 0; i++) {
         if (!is_shown(&exposure->columns.items[i]) ||
             !takes_positional_value(reader, &exposure->table->columns[i]))
@@ -261,10 +303,7 @@ static void name_inserted_columns(struct reader *reader, const struct sql_write 
         left--;
     }
     buffer_add_string(&list, ") ");
-    LIST_EACH (positional, write->positionals) {
-        reader_edit(reader, positional->values->start, positional->values->start,
-                    buffer_text(&list));
-    }
+    reader_edit(reader, positional->values->start, positional->values->start, buffer_text(&list));
 }
 
 static void protect_target(struct binder *binder, const struct sql_write *write)
@@ -276,8 +315,8 @@ static void protect_target(struct binder *binder, const struct sql_write *write)
         reader_deny(binder->reader, write->replace,
                     "REPLACE, which resets every column that it does not name, on this table,",
                     "Use an upsert (ON CONFLICT or ON DUPLICATE KEY), or an UPDATE.");
-    if (write->positionals.first != NULL)
-        name_inserted_columns(binder->reader, write);
+    LIST_EACH (positional, write->positionals)
+        name_inserted_columns(binder->reader, write, positional);
 }
 
 /* Under a name that no table has, the server finds the CTE or fails. */
@@ -309,7 +348,7 @@ void apply_shields(struct binder *binder)
             rename_doubtful_cte(reader, table);
     }
     if (has_shields)
-        drop_schemas_of_wrapped(reader);
+        adapt_names_to_shields(reader);
     LIST_EACH (write, reader->facts->writes)
         protect_target(binder, write);
 }

@@ -20,9 +20,10 @@ static const struct {
       "pg_subscription* pg_toast* pg_user pg_user_mapping*" },
     { IN_POSTGRES, "pg_toast* pg_temp*", "*" },
     { IN_POSTGRES, "information_schema",
-      "_pg_* administrable_role_authorizations applicable_roles enabled_roles "
-      "foreign_data_wrapper_options foreign_server_options user_mapping*" },
-    { IN_MYSQL, "mysql performance_schema sys", "*" },
+      "_pg_* administrable_role_authorizations applicable_roles column_privileges enabled_roles "
+      "foreign_data_wrapper_options foreign_server_options role_* routine_privileges "
+      "table_privileges udt_privileges usage_privileges user_mapping*" },
+    { IN_MYSQL, MYSQL_SECRET_SCHEMAS, "*" },
     { IN_MYSQL, "information_schema",
       "administrable_role_authorizations applicable_roles client_statistics column_privileges "
       "column_statistics connection_control_* enabled_roles innodb_buffer_page* innodb_ft_* "
@@ -127,7 +128,7 @@ bool is_engine_table(const struct reader *reader, const struct path *path)
                                  starts_with(name, "pg_stat") || starts_with(name, "pg_buffer")
                            : starts_with(name, "pg_");
     case IN_MYSQL:
-        return name_is_among(schema, "information_schema mysql performance_schema sys");
+        return name_is_among(schema, "information_schema " MYSQL_SECRET_SCHEMAS);
     case IN_SQLITE:
         return name_is_among(name, "sqlite_* pragma_* bytecode dbstat tables_used");
     default:
@@ -339,6 +340,26 @@ static void check_default_schema(struct reader *reader, const struct exposures *
         check_engine_table(reader, &path, table->is_target, exposures->is_restricted);
 }
 
+/* MariaDB can crash on a column whose schema is that of no table in the statement. */
+static void check_column_schemas(struct reader *reader, const struct catalog *catalog)
+{
+    const struct sql_facts *facts = reader->facts;
+    for (size_t i = 0; i < facts->reference_count; i++) {
+        const struct path *column = &facts->references[i]->path;
+        bool is_known = column->outer_qualifier.data == NULL;
+        for (const struct sql_source *table = facts->tables; table && !is_known;
+             table = table->next_table) {
+            reader_spend(reader, 1);
+            struct sql_name schema = table->path.qualifier.data
+                                         ? table->path.qualifier
+                                         : name_of(text_of(catalog->default_schema));
+            is_known = names_fold_equal(schema, column->outer_qualifier);
+        }
+        if (!is_known)
+            reader_fail_unknown(reader, CAUSE_UNKNOWN_COLUMN, column);
+    }
+}
+
 void find_tables(struct reader *reader, const struct exposures *exposures)
 {
     for (struct sql_source *table = reader->facts->tables; table; table = table->next_table) {
@@ -352,4 +373,6 @@ void find_tables(struct reader *reader, const struct exposures *exposures)
             fail_denied(reader, &table->path, NULL, CAUSE_UNKNOWN_TABLE);
         }
     }
+    if (reader_in(reader, IN_MYSQL))
+        check_column_schemas(reader, exposures->full);
 }

@@ -46,16 +46,11 @@ static bool draws_on_hidden_table(const struct copier *copier, const char *text)
     return false;
 }
 
-/* `public.mood[]` and `"Mood"(3)` both come down to a bare name. */
 static void note_column_type(struct copier *copier, const char *type)
 {
     if (type == NULL)
         return;
-    struct text name = { type, strcspn(type, "([") };
-    const char *dot = memrchr(name.data, '.', name.length);
-    name = dot ? text_after(name, (size_t)(dot - type) + 1) : name;
-    if (name.length >= 2 && name.data[0] == '"')
-        name = (struct text){ name.data + 1, name.length - 2 };
+    struct text name = bare_type_name(type);
     const struct catalog_table *const *tables = catalog_tables_named(copier->exposures->full, name);
     if (tables == NULL || *tables == NULL)
         name_set_add(copier->arena, &copier->exposures->column_types, name_of(name), 1);

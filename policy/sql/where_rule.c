@@ -1,4 +1,5 @@
 /* An UPDATE, a DELETE or a MERGE must have a condition that picks rows of its target. */
+#include "base/number.h"
 #include "policy/sql/rules.h"
 
 #define MAX_PAIRED_OPERANDS 16
@@ -10,18 +11,6 @@ struct judge {
     struct reader *reader;
     bool are_names_bound;
 };
-
-static const struct sql_reference *as_column(const struct judge *judge,
-                                             const struct sql_condition *operand)
-{
-    if (operand->references.end != operand->references.first + 1)
-        return NULL;
-    const struct sql_reference *column =
-        judge->reader->facts->references[operand->references.first];
-    bool is_all =
-        column->path.first == operand->text.first && column->path.last + 1 == operand->text.end;
-    return is_all ? column : NULL;
-}
 
 static bool are_same_tokens(const struct judge *judge, struct span a, struct span b)
 {
@@ -39,13 +28,36 @@ static bool are_same_tokens(const struct judge *judge, struct span a, struct spa
     return true;
 }
 
+/* Whether they differ only in how their columns are qualified. */
+static bool are_same_once_bound(const struct judge *judge, const struct sql_condition *a,
+                                const struct sql_condition *b)
+{
+    struct sql_reference *const *references = judge->reader->facts->references;
+    uint32_t count = a->references.end - a->references.first;
+    struct span rest_a = a->text, rest_b = b->text;
+    if (count != b->references.end - b->references.first)
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct sql_reference *x = references[a->references.first + i];
+        const struct sql_reference *y = references[b->references.first + i];
+        reader_spend(judge->reader, 1);
+        if (x->kind != REFERENCE_COLUMN || y->kind != REFERENCE_COLUMN || x->source == NULL ||
+            x->source != y->source ||
+            !names_match(judge->reader->dialect, x->path.name, y->path.name) ||
+            !are_same_tokens(judge, (struct span){ rest_a.first, x->path.first },
+                             (struct span){ rest_b.first, y->path.first }))
+            return false;
+        rest_a.first = x->path.last + 1;
+        rest_b.first = y->path.last + 1;
+    }
+    return are_same_tokens(judge, rest_a, rest_b);
+}
+
 static bool are_same(const struct judge *judge, const struct sql_condition *a,
                      const struct sql_condition *b)
 {
-    const struct sql_reference *x = as_column(judge, a), *y = as_column(judge, b);
-    if (x != NULL && y != NULL && x->source != NULL && x->source == y->source)
-        return names_match(judge->reader->dialect, x->path.name, y->path.name);
-    return are_same_tokens(judge, a->text, b->text);
+    return are_same_tokens(judge, a->text, b->text) ||
+           (judge->are_names_bound && are_same_once_bound(judge, a, b));
 }
 
 /* The text of a literal that is all of the operand, or an empty one. */
@@ -77,6 +89,40 @@ static enum truth truth_of_literal(const struct judge *judge, const struct sql_c
     return TRUTH_UNKNOWN;
 }
 
+/* Sets how one constant stands to another, where that is the same on every engine. */
+static bool order_constants(const struct judge *judge, const struct sql_condition *test, int *order)
+{
+    const struct sql_condition *left = test->operands.first, *right = left->next;
+    uint64_t x, y;
+    if (number_to_uint64(literal_of(judge, left, TOKEN_NUMBER), &x) &&
+        number_to_uint64(literal_of(judge, right, TOKEN_NUMBER), &y)) {
+        *order = (x > y) - (x < y);
+        return true;
+    }
+    struct text a = literal_of(judge, left, TOKEN_STRING),
+                b = literal_of(judge, right, TOKEN_STRING);
+    const char *plain = "'abcdefghijklmnopqrstuvwxyz";
+    *order = !text_equals(a, b);
+    return test->comparison <= COMPARE_UNEQUAL && consists_of(a, plain) && consists_of(b, plain) &&
+           a.data[0] == '\'' && b.data[0] == '\'';
+}
+
+static enum truth truth_of_order(const struct judge *judge, const struct sql_condition *test,
+                                 int order)
+{
+    struct text mark = token_text(judge->reader, test->operands.first->text.end);
+    bool holds;
+    if (test->comparison <= COMPARE_UNEQUAL)
+        holds = (order == 0) == (test->comparison == COMPARE_EQUAL);
+    else if (text_is(mark, "<") || text_is(mark, "<="))
+        holds = order < 0 || (order == 0 && test->comparison == COMPARE_OR_EQUAL);
+    else if (text_is(mark, ">") || text_is(mark, ">="))
+        holds = order > 0 || (order == 0 && test->comparison == COMPARE_OR_EQUAL);
+    else
+        return TRUTH_UNKNOWN;
+    return holds ? TRUTH_ALWAYS : TRUTH_NEVER;
+}
+
 static enum truth truth_of_comparison(const struct judge *judge, const struct sql_condition *test)
 {
     const struct sql_condition *left = test->operands.first, *right = left->next;
@@ -88,6 +134,9 @@ static enum truth truth_of_comparison(const struct judge *judge, const struct sq
     if (test->comparison == COMPARE_LIKE && pattern.length > 2 &&
         consists_of((struct text){ pattern.data + 1, pattern.length - 2 }, "%"))
         return TRUTH_ALWAYS;
+    int order;
+    if (order_constants(judge, test, &order))
+        return truth_of_order(judge, test, order);
     enum truth x = truth_of_literal(judge, left), y = truth_of_literal(judge, right);
     if (x == TRUTH_UNKNOWN || y == TRUTH_UNKNOWN || test->comparison > COMPARE_UNEQUAL)
         return TRUTH_UNKNOWN;
@@ -117,10 +166,12 @@ static bool are_opposites(const struct judge *judge, const struct sql_condition 
     const struct sql_condition *x = a->operands.first, *y = b->operands.first;
     if (x->next->next != NULL || y->next->next != NULL)
         return differ && are_same(judge, a, b);
-    if (!are_same(judge, x, y) || !are_same(judge, x->next, y->next))
+    bool is_swapped =
+        a->comparison != COMPARE_LIKE && are_same(judge, x, y->next) && are_same(judge, x->next, y);
+    if (!is_swapped && (!are_same(judge, x, y) || !are_same(judge, x->next, y->next)))
         return false;
     const char *sql = judge->reader->facts->sql.data;
-    bool point_apart = sql[x->text.end->start] != sql[y->text.end->start];
+    bool point_apart = (sql[x->text.end->start] != sql[y->text.end->start]) != is_swapped;
     if (a->comparison == b->comparison)
         return differ &&
                (a->comparison < COMPARE_OR_EQUAL || a->comparison == COMPARE_LIKE || !point_apart);

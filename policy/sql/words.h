@@ -52,10 +52,14 @@ enum word_trait {
     WORD_ODD_CALL = 1 << 15,  /* a function whose first argument is no expression */
 };
 
+#define MYSQL_SECRET_SCHEMAS "mysql performance_schema sys"
+
 /* PostgreSQL's settings that can hold a password. */
 #define SECRET_SETTINGS                                                                            \
     "archive_cleanup_command archive_command primary_conninfo recovery_end_command "               \
     "restore_command ssl_passphrase_command"
+#define WITHOUT_SECRET_SETTINGS                                                                    \
+    " WHERE name <> ALL (pg_catalog.string_to_array('" SECRET_SETTINGS "', ' '))"
 
 /* The words of a dialect. Any thread may call it. NULL when memory ran out. */
 const struct name_set *sql_words(enum engine_kind engine);

@@ -160,6 +160,16 @@ def test_masks_and_exclusions_extend_to_partitions_children_and_materialized_vie
     ]
 
 
+def test_a_column_of_a_masked_table_s_row_type_is_masked(sluice):
+    db = database(
+        "postgres",
+        f"""CREATE TABLE people (id int, ssn text); INSERT INTO people VALUES (1, '{SECRET}');
+        CREATE TABLE history AS SELECT id, p AS was, ARRAY[p] AS all_were FROM people p""",
+    )
+    deployment = sluice({"db": db.entry(mask=["people.ssn"])})
+    assert columns_of(deployment, "SELECT * FROM history") == ["id"]
+
+
 def test_a_view_that_cannot_be_read_is_refused_on_a_masked_database(sluice, private):
     db = private("mariadb").database()
     db.admin.run(
@@ -242,6 +252,7 @@ def test_settings_and_statistics_leave_out_passwords_and_the_ledger(sluice):
     assert deployment.rows(query) == [["t"]]
     query = "SELECT s.name FROM pg_settings s WHERE name IN ('port', 'primary_conninfo')"
     assert deployment.rows(query) == [["port"]]
+    assert {"port", "primary_conninfo"} & {row[0] for row in deployment.rows("SHOW ALL")} == {"port"}
 
 
 def test_entries_that_match_nothing_are_reported(sluice):
@@ -314,6 +325,7 @@ WHOLE_TABLE = """CREATE TABLE IF NOT EXISTS main.memos (
         ("masked", "CREATE TABLE x AS SELECT token AS a FROM t", "query_failed"),
         ("masked", "CREATE VIEW x AS SELECT * FROM hidden", "table_denied"),
         ("masked", "CREATE INDEX x ON t (id) WHERE token > 'b'", "query_failed"),
+        ("masked", "CREATE INDEX x ON t (id, ('token') DESC)", "query_failed"),
         ("masked", "CREATE TABLE x (a REFERENCES t (token))", "query_failed"),
         ("masked", "CREATE TABLE x (a REFERENCES hidden)", "table_denied"),
         ("masked", "ALTER TABLE t ADD COLUMN a AS (token)", "query_failed"),
