@@ -174,7 +174,7 @@ static void a_txt_record_sets_only_what_the_url_leaves_open(void **state)
     assert_true(mongo_srv_read_answer(arena, "", answer_of(ns_t_txt, record), &endpoint, &error));
     assert_string_equal(json_text(arena, &endpoint.options).data,
                         "{\"authSource\":\"mine\",\"replicaSet\":\"rs\"}");
-    assert_int_equal(endpoint.tls, TLS_UNSET);
+    assert_int_equal(endpoint.tls, TLS_VERIFY_FULL);
 }
 
 int main(void)
