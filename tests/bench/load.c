@@ -153,7 +153,8 @@ static rd_kafka_t *open_kafka(const struct load *load, rd_kafka_type_t type)
         { "bootstrap.servers", arena_printf(load->arena, "127.0.0.1:%s", load->port) },
         { "socket.nagle.disable", "true" },
         { "log_level", "0" },
-        { type == RD_KAFKA_PRODUCER ? "linger.ms" : "group.id", "0" },
+        /* A busy client batches its jobs, and one that has a single job does not wait. */
+        { type == RD_KAFKA_PRODUCER ? "linger.ms" : "group.id", load->owed > 1 ? "1" : "0" },
     };
     char fault[256] = "";
     rd_kafka_conf_t *conf = rd_kafka_conf_new();

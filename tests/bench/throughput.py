@@ -154,7 +154,7 @@ def on_kafka(method, stack):
 
     heading("On Kafka", "Work", "sluice", "Node worker", "sluice ÷ Node worker")
     for title, query, in_flight, warm_ups in (
-        ("One row, 64 in flight", ONE, 64, 6),
+        ("One row, 64 in flight", ONE, 64, 12),
         ("One row, 512 in flight", ONE, 512, 1),
         ("1,000 rows, 16 in flight", MANY, 16, 1),
     ):
