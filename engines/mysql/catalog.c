@@ -82,6 +82,10 @@ static const char stored_functions[] =
     " (sql_data_access = 'CONTAINS SQL' AND is_deterministic = 'NO')"
     " FROM information_schema.routines WHERE routine_type = 'FUNCTION'";
 
+static const char schema_triggers[] =
+    "SELECT event_object_table, action_statement FROM information_schema.triggers"
+    " WHERE event_object_schema = ? AND action_statement IS NOT NULL";
+
 static const char user_schemas[] =
     "SELECT schema_name FROM information_schema.schemata"
     " WHERE schema_name NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys')";
@@ -91,6 +95,8 @@ struct loader {
     struct catalog *catalog;
     struct catalog_filler filler;
     struct name_list schemas;
+    struct mysql_trigger *triggers;
+    size_t trigger_count;
 };
 
 static bool fetch(struct loader *loader, const char *sql, const char *schema, struct row_sink sink,
@@ -147,6 +153,19 @@ static enum sink_demand accept_grant(void *context, const struct value *values, 
     return SINK_WANTS_MORE;
 }
 
+static enum sink_demand accept_trigger(void *context, const struct value *values, size_t count)
+{
+    struct loader *loader = context;
+    struct arena *arena = loader->catalog->arena;
+    const char *table = count == 2 ? arena_copy(arena, values[0].text) : NULL;
+    const char *body = table ? arena_copy(arena, values[1].text) : NULL;
+    struct mysql_trigger *trigger =
+        body ? ARENA_PUSH(arena, loader->triggers, loader->trigger_count) : NULL;
+    if (trigger != NULL)
+        *trigger = (struct mysql_trigger){ table, body };
+    return SINK_WANTS_MORE;
+}
+
 static bool load_schema(struct loader *loader, const char *schema, struct error *error)
 {
     enum servers others = loader->session->is_mariadb ? MYSQL_PROPER : MARIADB;
@@ -157,7 +176,8 @@ static bool load_schema(struct loader *loader, const char *schema, struct error 
                    error))
             return false;
     }
-    return true;
+    return fetch(loader, schema_triggers, schema,
+                 (struct row_sink){ .accept_row = accept_trigger, .context = loader }, error);
 }
 
 static void describe_server(const struct mysql_session *session, struct catalog *catalog)
@@ -209,7 +229,7 @@ bool mysql_load_catalog(struct connection *connection, struct catalog *catalog, 
         return false;
 
     describe_server(session, catalog);
-    mysql_complete_catalog(catalog, session->is_mariadb);
+    mysql_complete_catalog(catalog, session->is_mariadb, loader.triggers, loader.trigger_count);
     if (has_float_column(catalog))
         *mysql_session_expects_floats(session) = true;
     return true;

@@ -102,23 +102,43 @@ static bool mentions_any(const char *definition, const struct map *names)
     return found;
 }
 
+/* A trigger's body is kept as its author wrote it, mostly without quotes. */
+static bool has_any_word(const char *body, const struct map *names)
+{
+    for (const char *at = body; *at != '\0';) {
+        size_t length = strcspn(at, " \t\r\n().,;=`'\"");
+        if (length > 0 && map_get(names, (struct text){ at, length }))
+            return true;
+        at += length > 0 ? length : 1;
+    }
+    return false;
+}
+
 /* By name alone, so it errs towards the careful way of writing. */
-static void find_views_without_rollback(struct catalog *catalog)
+static void spread_lack_of_rollback(struct catalog *catalog, const struct mysql_trigger *triggers,
+                                    size_t trigger_count)
 {
     struct map names = { 0 };
     for (size_t before = SIZE_MAX; before != names.count;) {
         before = names.count;
+        for (size_t i = 0; names.count > 0 && i < trigger_count; i++) {
+            if (has_any_word(triggers[i].body, &names) || mentions_any(triggers[i].body, &names))
+                map_put(catalog->arena, &names, text_of(triggers[i].table), &triggers[i]);
+        }
         for (size_t i = 0; i < catalog->table_count; i++) {
             struct catalog_table *table = &catalog->tables[i];
-            if (!table->cannot_roll_back && table->definition && names.count > 0)
-                table->cannot_roll_back = mentions_any(table->definition, &names);
+            if (!table->cannot_roll_back && names.count > 0)
+                table->cannot_roll_back =
+                    map_get(&names, text_of(table->name)) ||
+                    (table->definition && mentions_any(table->definition, &names));
             if (table->cannot_roll_back)
                 map_put(catalog->arena, &names, text_of(table->name), table);
         }
     }
 }
 
-void mysql_complete_catalog(struct catalog *catalog, bool is_mariadb)
+void mysql_complete_catalog(struct catalog *catalog, bool is_mariadb,
+                            const struct mysql_trigger *triggers, size_t trigger_count)
 {
     for (size_t t = 0; t < catalog->table_count; t++) {
         struct catalog_table *table = &catalog->tables[t];
@@ -129,5 +149,5 @@ void mysql_complete_catalog(struct catalog *catalog, bool is_mariadb)
         else
             unescape_expressions(catalog->arena, table);
     }
-    find_views_without_rollback(catalog);
+    spread_lack_of_rollback(catalog, triggers, trigger_count);
 }

@@ -411,9 +411,22 @@ def test_generated_tools_find_the_values_that_they_gave(db, sluice):
     assert s.result("db_odd_delete", {"where": {"f": {"gt": 0.1}}})["affected_rows"] == 0
 
 
+def test_a_dry_run_foresees_a_trigger_and_a_new_engine(db, write):
+    db.run(
+        "CREATE TABLE traced (id int); CREATE TABLE trace (id int) ENGINE = MyISAM",
+        "CREATE TRIGGER mark AFTER INSERT ON traced FOR EACH ROW INSERT INTO trace VALUES (1)",
+        "CREATE TABLE turned (id int); INSERT INTO turned VALUES (1)",
+    )
+    assert write("INSERT INTO traced VALUES (1)", dryRun=True)["result"]["affected_rows"] == 1
+    db.run("ALTER TABLE turned ENGINE = MyISAM")
+    assert write("DELETE FROM turned WHERE id = 1", dryRun=True)["result"]["affected_rows"] == 1
+    assert db.query("SELECT (SELECT count(*) FROM trace), count(*) FROM turned") == [(0, 1)]
+
+
 def test_a_rollback_that_left_a_change_says_so(db, write):
     db.run(
-        "CREATE TRIGGER keep AFTER INSERT ON logged FOR EACH ROW INSERT INTO log VALUES (NEW.id)",
+        "CREATE PROCEDURE note() INSERT INTO log VALUES (1)",
+        "CREATE TRIGGER keep AFTER INSERT ON logged FOR EACH ROW CALL note()",
     )
     for reply in (
         write("INSERT INTO logged VALUES (1)", dryRun=True),

@@ -23,7 +23,7 @@ static void complete(const char *text, bool is_mariadb)
     };
     catalog->tables = tables;
     catalog->table_count = ARRAY_LENGTH(tables);
-    mysql_complete_catalog(catalog, is_mariadb);
+    mysql_complete_catalog(catalog, is_mariadb, &(struct mysql_trigger){ "t", text }, 1);
     if (tables[0].cannot_roll_back && strstr(text, "`t") == NULL)
         abort();
     catalog_release(catalog);

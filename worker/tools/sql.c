@@ -123,8 +123,12 @@ bool sql_run(struct call *call, const struct sql_request *request, struct error 
     if (call->job->trail.statement.data == NULL)
         call->job->trail.statement = request->text;
     struct guarded guarded = { .database = call->database };
-    if (!check_text(call, request, &guarded.verdict, error) ||
-        !call_with_catalog(call, check_names, &guarded, error))
+    if (!check_text(call, request, &guarded.verdict, error))
+        return false;
+    /* Only the catalog tells which of MySQL's tables a dry run would really change. */
+    if (call->job->trail.is_dry_run && call->database->engine == ENGINE_MYSQL)
+        databases_forget_catalog(call->service->databases, call->database->key);
+    if (!call_with_catalog(call, check_names, &guarded, error))
         return false;
     call->scrub = scrub;
     call->scrub_context = &guarded;
