@@ -24,8 +24,7 @@ static const char overview_examples[] =
 const struct command *command_at(size_t position)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(command_lists); i++) {
-        for (const struct command *command = command_lists[i]; command && command->name;
-             command++) {
+        for (const struct command *command = command_lists[i]; command->name; command++) {
             if (position-- == 0)
                 return command;
         }
