@@ -65,6 +65,8 @@ bool is_in_plain_sight(const struct sql_reference *reference);
  * are any. */
 bool shield_namesakes(struct binder *binder, struct sql_scope *scope,
                       const struct sql_reference *reference, struct sql_name name);
+
+/* shield_edits.c */
 /* Makes `(SELECT columns FROM table filter) AS name` of a table. */
 void wrap_table(struct reader *reader, const struct sql_source *table, struct text columns,
                 const char *filter);

@@ -1,8 +1,5 @@
-/* Applies an allowlist, exclusions and masks to a catalog, and spreads them to whatever holds the
- * same data: generated columns, partitions, child tables and views. */
+/* Applies the entries of an allowlist, of exclusions and of masks to a catalog. */
 #include "policy/sql/exposure.h"
-
-#define VIEW_ARENA_BYTES ((size_t)256 << 20)
 
 struct decision {
     struct arena *arena;
@@ -22,42 +19,6 @@ struct text entry_without_quotes(struct arena *arena, const char *entry)
             buffer_add_char(&bare, *entry);
     }
     return text_trim(buffer_text(&bare));
-}
-
-static bool is_word_character(char c)
-{
-    return (unsigned char)((c | 0x20) - 'a') < 26 || ascii_is_digit(c) || c == '_' ||
-           (unsigned char)c >= 0x80;
-}
-
-static bool has_word(const char *text, const char *word)
-{
-    size_t length = strlen(word);
-    for (const char *at = text; length > 0 && (at = strcasestr(at, word)) != NULL; at++) {
-        if ((at == text || !is_word_character(at[-1])) && !is_word_character(at[length]))
-            return true;
-    }
-    return false;
-}
-
-bool mentions_masked(const struct exposure *exposure, const char *text)
-{
-    const struct column_list *columns = &exposure->columns;
-    for (size_t i = 0; text != NULL && columns->has_masked && i < columns->count; i++) {
-        const char *name = exposure->table->columns[i].name;
-        /* A name with a quote in it is spelled otherwise in SQL. */
-        if (columns->items[i].is_masked && (has_word(text, name) || strpbrk(name, "\"`]") != NULL))
-            return true;
-    }
-    return false;
-}
-
-static bool mask(struct exposure *exposure, size_t column)
-{
-    bool is_new = !exposure->columns.items[column].is_masked;
-    exposure->columns.items[column].is_masked = true;
-    exposure->columns.has_masked = exposure->is_maskable = true;
-    return is_new;
 }
 
 static void report(struct decision *decision, const char *key, const char *entry, const char *kind)
@@ -178,7 +139,7 @@ static bool mask_named(struct decision *decision, struct exposure *exposure, str
     exposure->is_maskable = true;
     for (size_t i = 0; i < exposure->columns.count; i++) {
         if (names_fold_equal(exposure->columns.items[i].name, name)) {
-            mask(exposure, i);
+            mask_column(exposure, i);
             is_matched = true;
         }
     }
@@ -230,161 +191,6 @@ static void apply_masks(struct decision *decision)
     }
 }
 
-static void spread_to_generated(struct exposure *exposure)
-{
-    for (bool changed = exposure->columns.has_masked; changed;) {
-        changed = false;
-        for (size_t i = 0; i < exposure->columns.count; i++) {
-            const struct catalog_column *column = &exposure->table->columns[i];
-            if (column->is_generated && !exposure->columns.items[i].is_masked &&
-                (column->generation == NULL || mentions_masked(exposure, column->generation)))
-                changed |= mask(exposure, i);
-        }
-    }
-}
-
-struct text bare_type_name(const char *type)
-{
-    struct text name = { type, strcspn(type, "([") };
-    const char *dot = memrchr(name.data, '.', name.length);
-    name = dot ? text_after(name, (size_t)(dot - type) + 1) : name;
-    if (name.length >= 2 && name.data[0] == '"')
-        name = (struct text){ name.data + 1, name.length - 2 };
-    return name;
-}
-
-/* In PostgreSQL a column may hold whole rows of a table, masked columns and all. */
-static void spread_to_row_types(const struct decision *decision, struct exposure *exposure)
-{
-    const struct name_set *words = sql_words(ENGINE_POSTGRES);
-    for (size_t i = 0; i < exposure->columns.count; i++) {
-        const char *type = exposure->table->columns[i].type;
-        struct text name = bare_type_name(type ? type : "");
-        if (words != NULL && (name_set_get(words, name_of(name)) & WORD_TYPE))
-            continue;
-        const struct catalog_table *const *tables = catalog_tables_named(decision->full, name);
-        for (; tables != NULL && *tables != NULL; tables++) {
-            if (exposure_of(decision->exposures, *tables)->columns.has_masked)
-                mask(exposure, i);
-        }
-    }
-}
-
-static void share_masks(const struct exposure *from, struct exposure *to)
-{
-    to->is_maskable |= from->is_maskable;
-    for (size_t i = 0; from->columns.has_masked && i < from->columns.count; i++) {
-        for (size_t j = 0; from->columns.items[i].is_masked && j < to->columns.count; j++) {
-            if (names_fold_equal(from->columns.items[i].name, to->columns.items[j].name))
-                mask(to, j);
-        }
-    }
-}
-
-static struct exposure *parent_of(const struct decision *decision, const struct exposure *child,
-                                  size_t which)
-{
-    const struct table_name *parent = &child->table->parents[which];
-    return exposure_of(
-        decision->exposures,
-        catalog_find_table(decision->full, text_of(parent->schema), text_of(parent->name)));
-}
-
-/* A parent shows its children's rows, so masks go both ways. So do exclusions, but one that came
- * up does not go down again to a partition's siblings. */
-static void spread_in_family(struct decision *decision, struct exposure *child)
-{
-    for (size_t i = 0; i < child->table->parent_count; i++) {
-        struct exposure *parent = parent_of(decision, child, i);
-        if (parent == NULL)
-            continue;
-        share_masks(parent, child);
-        share_masks(child, parent);
-        child->is_excluded |= parent->is_excluded && !parent->holds_excluded;
-        if (child->is_excluded && !parent->is_excluded)
-            parent->is_excluded = parent->holds_excluded = true;
-        /* A shadow table holds its virtual table's data under other names. */
-        if (decision->full->engine == ENGINE_SQLITE && parent->columns.has_masked)
-            child->is_unreadable = parent->is_unreadable = true;
-    }
-}
-
-static bool is_view(const struct catalog_table *table)
-{
-    return table->kind == TABLE_VIEW || table->kind == TABLE_MATERIALIZED_VIEW;
-}
-
-static bool has_visible_column(const struct exposure *exposure)
-{
-    for (size_t i = 0; i < exposure->columns.count; i++) {
-        if (!exposure->columns.items[i].is_masked && !exposure->columns.items[i].is_invisible)
-            return true;
-    }
-    return !exposure->columns.has_masked;
-}
-
-static void settle(const struct decision *decision, struct exposure *exposure)
-{
-    const struct database_policy *database = decision->database;
-    if (is_view(exposure->table))
-        exposure->is_maskable |= decision->exposures->has_masks;
-    for (size_t i = 0; exposure->is_unreadable && i < exposure->columns.count; i++) {
-        if (decision->exposures->has_masks)
-            mask(exposure, i);
-    }
-    exposure->is_hidden =
-        exposure->is_excluded || !has_visible_column(exposure) ||
-        ((database->has_allowlist || exposure->is_unreadable) && !exposure->is_listed);
-}
-
-/* Grows with every change that the spreading can make. */
-static size_t count_marks(const struct decision *decision)
-{
-    size_t marks = 0;
-    for (size_t i = 0; i < decision->full->table_count; i++) {
-        const struct exposure *exposure = &decision->exposures->tables[i];
-        marks += (size_t)exposure->is_excluded + exposure->is_hidden + exposure->is_maskable +
-                 exposure->is_unreadable + exposure->rests_on_hidden;
-        for (size_t j = 0; j < exposure->columns.count; j++)
-            marks += exposure->columns.items[j].is_masked;
-    }
-    return marks;
-}
-
-static bool spread_once(struct decision *decision, struct arena *scratch)
-{
-    for (size_t i = 0; i < decision->full->table_count; i++) {
-        struct exposure *exposure = &decision->exposures->tables[i];
-        if (decision->full->engine == ENGINE_POSTGRES)
-            spread_to_row_types(decision, exposure);
-        spread_to_generated(exposure);
-        spread_in_family(decision, exposure);
-        if (is_view(exposure->table) && !exposure->is_unreadable &&
-            !trace_view(scratch, decision->exposures, exposure))
-            return false;
-        settle(decision, exposure);
-        for (size_t j = 0; j < exposure->table->parent_count; j++) {
-            struct exposure *parent = parent_of(decision, exposure, j);
-            if (parent != NULL)
-                parent->rests_on_hidden |= exposure->is_hidden || exposure->rests_on_hidden;
-        }
-    }
-    return true;
-}
-
-static bool spread(struct decision *decision)
-{
-    struct arena *scratch = arena_create(VIEW_ARENA_BYTES);
-    bool is_sound = scratch != NULL;
-    for (size_t before = SIZE_MAX, after; is_sound && (after = count_marks(decision)) != before;) {
-        before = after;
-        is_sound = spread_once(decision, scratch);
-    }
-    if (scratch != NULL)
-        arena_destroy(scratch);
-    return is_sound;
-}
-
 static void list_hidden_names(struct decision *decision)
 {
     struct name_set *names = &decision->exposures->hidden_names;
@@ -420,7 +226,7 @@ bool exposures_decide(struct arena *arena, struct exposures *exposures,
     apply_allowlist(&decision);
     apply_exclusions(&decision);
     apply_masks(&decision);
-    if (!spread(&decision))
+    if (!exposures_spread(exposures, database))
         return false;
     list_hidden_names(&decision);
     return !arena_is_exhausted(arena);

@@ -43,12 +43,17 @@ static inline struct exposure *exposure_of(const struct exposures *exposures,
 /* exposure.c. It allocates in `arena`, and false means that memory ran out. */
 bool exposures_decide(struct arena *arena, struct exposures *exposures,
                       const struct database_policy *database, struct name_list *unmatched);
+/* An entry of the policy without the quotes that people put around names. */
+struct text entry_without_quotes(struct arena *arena, const char *entry);
+
+/* spread.c: until nothing more is hidden. False means that memory ran out. */
+bool exposures_spread(struct exposures *exposures, const struct database_policy *database);
+/* Returns whether it was visible until now. */
+bool mask_column(struct exposure *exposure, size_t column);
 /* Whether SQL text or prose has one of the table's masked columns as a word. */
 bool mentions_masked(const struct exposure *exposure, const char *text);
 /* `public.mood[]` and `"Mood"(3)` both come down to a bare name. */
 struct text bare_type_name(const char *type);
-/* An entry of the policy without the quotes that people put around names. */
-struct text entry_without_quotes(struct arena *arena, const char *entry);
 
 /* lineage.c: masks the view's columns that come from masked ones, and finds what else it reads.
  * False when memory ran out. */
