@@ -61,8 +61,10 @@ static enum presence find_column(const struct search *search, const struct sql_s
     enum presence presence = ABSENT;
     reader_spend(binder->reader, 1 + columns->count / 4);
     for (size_t i = 0; i < columns->count && presence != MASKED; i++) {
-        if (names_match(binder->reader->dialect, columns->items[i].name, name))
-            presence = columns->items[i].is_masked ? MASKED : PRESENT;
+        if (!names_match(binder->reader->dialect, columns->items[i].name, name))
+            continue;
+        presence = columns->items[i].is_masked ? MASKED : PRESENT;
+        search->reference->is_guess |= columns->items[i].is_guess;
     }
     return presence;
 }
@@ -285,24 +287,6 @@ static void give_up(struct search *search)
     search->reference->is_unknown = true;
 }
 
-/* Unless it is plainly a table's column, PostgreSQL might read `t` as some source's row after all,
- * and `t.f` as a call. */
-static void guard_against_rows(struct search *search)
-{
-    struct binder *binder = search->binder;
-    const struct sql_reference *reference = search->reference;
-    const struct path *path = &reference->path;
-    if (binder->database == NULL || (is_in_plain_sight(reference) && reference->is_table_column))
-        return;
-
-    if (path->length == 1)
-        shield_namesakes(binder, search->scope, reference, path->name);
-    if (path->length > 1 &&
-        catalog_functions_named(binder->exposures->full, name_text(path->name))[0] != NULL &&
-        shield_namesakes(binder, search->scope, reference, path->qualifier))
-        check_field_call(binder->reader, binder->database, binder->exposures, path);
-}
-
 static void bind_column(struct search *search)
 {
     struct binder *binder = search->binder;
@@ -392,7 +376,7 @@ void bind_reference(struct binder *binder, struct sql_scope *scope, struct sql_r
     case REFERENCE_COLUMN:
         bind_column(&search);
         if (binder->reader->dialect->has_whole_rows)
-            guard_against_rows(&search);
+            guard_against_rows(binder, scope, reference);
         break;
     case REFERENCE_ASSIGNED:
         bind_assigned(&search);

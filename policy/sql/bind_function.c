@@ -56,7 +56,8 @@ void describe_function(struct binder *binder, struct sql_source *source)
     if (!source->declares_columns && !add_known_columns(binder, source)) {
         columns->is_open = true;
         if (reader_in(binder->reader, IN_POSTGRES))
-            add_column(binder, columns, (struct sql_column){ .name = source->name });
+            add_column(binder, columns,
+                       (struct sql_column){ .name = source->name, .is_guess = true });
     }
     for (size_t i = 0; i < source->extras.count; i++)
         add_column(binder, columns, (struct sql_column){ .name = source->extras.items[i] });
@@ -81,13 +82,16 @@ void rename_columns(struct binder *binder, struct column_list *columns, struct n
         struct sql_column column = columns->items[i];
         if (column.is_masked && binder->mode != BIND_TO_TRACE)
             continue;
-        if (used < names.count && !column.is_invisible)
+        if (used < names.count && !column.is_invisible) {
             column.name = names.items[used++];
+            column.is_guess = false;
+        }
         column.is_masked |= is_masked;
         add_column(binder, &renamed, column);
     }
     for (; used < names.count; used++)
-        add_column(binder, &renamed, (struct sql_column){ names.items[used], is_masked, false });
+        add_column(binder, &renamed,
+                   (struct sql_column){ .name = names.items[used], .is_masked = is_masked });
     for (size_t i = 0; i < extras.count; i++)
         add_column(binder, &renamed, (struct sql_column){ .name = extras.items[i] });
     *columns = renamed;

@@ -19,6 +19,10 @@ static bool can_be_listed(const struct binder *binder, const struct sql_scope *s
         source->is_in_list || (source->renames.count > 0 && is_maskable(binder, source)) ||
         (source->merged_by != NULL && !is_qualified))
         return false;
+    /* PostgreSQL may give a function another name, which leaves ours to a table further out. */
+    if (source->kind == SOURCE_FUNCTION && source->name_token == NULL &&
+        reader_in(binder->reader, IN_POSTGRES))
+        return false;
     LIST_EACH (other, scope->sources) {
         reader_spend(binder->reader, 1);
         if (other != source && !other->yields && names_fold_equal(other->name, source->name))

@@ -44,6 +44,10 @@ struct sql_source *real_source(struct sql_source *source);
 bool is_named_by(const struct binder *binder, const struct sql_source *source,
                  const struct path *column);
 
+/* bind_field.c: after a column is bound, on PostgreSQL. */
+void guard_against_rows(struct binder *binder, struct sql_scope *scope,
+                        const struct sql_reference *reference);
+
 /* bind_star.c */
 /* `columns` takes what the star stands for, and may be NULL. */
 void bind_star(struct binder *binder, struct sql_scope *scope, struct sql_reference *star,

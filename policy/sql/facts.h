@@ -48,6 +48,7 @@ struct sql_column {
     /* In a table, it is hidden. Elsewhere, while a view is traced: it comes from a hidden one. */
     bool is_masked;
     bool is_invisible; /* `*` leaves it out */
+    bool is_guess;     /* a function's alias, which names its column unless the function does */
 };
 
 struct column_list {
@@ -76,6 +77,7 @@ struct sql_reference {
     bool is_output;       /* a star that is an item of a select list */
     bool is_masked;       /* bound, while a view is traced */
     bool is_table_column; /* bound: the catalog lists it */
+    bool is_guess;        /* bound: to a column that is one */
     bool is_row_id;       /* bound: one of the engine's own columns */
     bool is_row;          /* bound: it is a whole row */
     bool is_unknown;      /* bound leniently */
@@ -323,7 +325,8 @@ struct sql_facts {
     struct sql_query *root;
     struct name_list verbs; /* SELECT, DELETE and so on, at every depth */
     struct sql_source *tables, *last_table;
-    size_t source_count;
+    size_t source_count, with_count;
+    bool has_function_in_from;
     struct name_set cte_names;
     LIST_OF(sql_write) writes;
     LIST_OF(sql_use) uses;

@@ -245,7 +245,8 @@ static struct lookup check_in_catalog(struct reader *reader, const struct databa
 void check_field_cast(struct reader *reader, const struct exposures *exposures,
                       const struct path *field)
 {
-    if (exposures->is_restricted && field->name.length > 0 && field->name.data[0] == '_')
+    if (exposures->is_restricted &&
+        (name_is_among(field->name, "_*") || is_object_type(field->name)))
         refuse_type(reader, field);
 }
 

@@ -310,6 +310,7 @@ static void parse_with(struct parser *parser, struct sql_query *query, struct sq
 {
     struct sql_with *outer = parser->with;
     struct sql_cte_list *list = READER_NEW(parser->reader, struct sql_cte_list);
+    parser->facts->with_count++;
     list->is_recursive = take(parser, KW_RECURSIVE);
     do {
         if (parses(parser, IN_TSQL) && take_phrase(parser, "xmlnamespaces")) {

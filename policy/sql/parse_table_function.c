@@ -92,6 +92,7 @@ void parse_table_function(struct parser *parser)
     struct sql_source *source = add_source(parser, SOURCE_FUNCTION);
     uint32_t mark = reference_mark(parser);
     struct sql_query *before = parser->scope->subqueries.last;
+    parser->facts->has_function_in_from = true;
     source->text.first = parser->at;
     parse_function_call(parser, source);
     source->has_ordinality = take_phrase(parser, "with ordinality");

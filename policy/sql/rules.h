@@ -7,9 +7,10 @@
 
 #define SCHEMA_TOOLS_HINT "Use sql_schema or sql_list_tables to see the tables and their columns."
 
-/* table_rules.c */
-/* Tells the names that stand for CTEs from those that stand for tables. */
+/* cte_scope.c */
 void resolve_ctes(struct reader *reader);
+
+/* table_rules.c */
 /* What the names alone decide. */
 void check_table_names(struct reader *reader, const struct database_policy *database);
 /* Finds each table in the catalog, and refuses those that are hidden. */
@@ -34,7 +35,7 @@ bool check_functions(struct reader *reader, const struct database_policy *databa
 bool check_field_call(struct reader *reader, const struct database_policy *database,
                       const struct exposures *exposures, const struct path *field);
 
-/* `value._orders` would cast to the array type of a table's rows. */
+/* `value._orders` would cast to the array type of a table's rows, and `value.regtype` name one. */
 void check_field_cast(struct reader *reader, const struct exposures *exposures,
                       const struct path *field);
 

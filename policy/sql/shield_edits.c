@@ -142,13 +142,17 @@ static void protect_target(struct binder *binder, const struct sql_write *write)
 static void rename_doubtful_cte(struct reader *reader, const struct sql_source *use)
 {
     struct sql_cte *cte = use->cte;
+    struct sql_name name =
+        name_of(text_of(arena_printf(reader->arena, "sluice_cte_%zu", cte->index)));
     struct buffer text = { .arena = reader->arena };
-    buffer_printf(&text, " sluice_cte_%zu ", cte->index);
-    if (!cte->is_renamed)
+    buffer_printf(&text, " %.*s ", TEXT_ARGS(name_text(name)));
+    if (!cte->is_renamed) {
+        name_set_add(reader->arena, &reader->facts->cte_names, name, 1);
         reader_edit(reader, cte->token->start, cte->token->end,
                     text_of(arena_copy(reader->arena, buffer_text(&text))));
+    }
     cte->is_renamed = true;
-    if (use->alias.first == NULL) {
+    if (use->alias.first == NULL && !use->is_in_list) {
         buffer_add_string(&text, "AS ");
         add_quoted_name(reader, &text, use->name);
     }

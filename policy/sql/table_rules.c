@@ -49,45 +49,6 @@ static const struct {
     "function_list index_* journal_mode module_list page_count page_size pragma_list query_only "  \
     "schema_version table_* user_version"
 
-static bool is_in_sight(const struct reader *reader, const struct sql_with *with,
-                        const struct sql_cte *cte)
-{
-    if (with->inside == NULL || cte->index < with->inside->index || reader_in(reader, IN_SQLITE))
-        return true;
-    if (cte == with->inside)
-        return with->list->is_recursive || reader->dialect->ctes_see_themselves;
-    return with->list->is_recursive && reader_in(reader, IN_POSTGRES);
-}
-
-static struct sql_cte *find_cte(struct reader *reader, const struct sql_source *table)
-{
-    bool left_a_body = false;
-    for (const struct sql_with *with = table->with; with != NULL; with = with->outer) {
-        LIST_EACH (cte, with->list->ctes) {
-            reader_spend(reader, 1);
-            if (!names_match(reader->dialect, cte->name, table->path.name) ||
-                !is_in_sight(reader, with, cte))
-                continue;
-            /* Letter case depends on the server, and MariaDB loses sight of an outer CTE in the
-             * body of an inner one. */
-            if (reader->dialect->case_depends_on_server)
-                cte->is_doubtful |=
-                    left_a_body || !text_equals(name_text(cte->name), name_text(table->path.name));
-            return cte;
-        }
-        left_a_body |= with->inside != NULL;
-    }
-    return NULL;
-}
-
-void resolve_ctes(struct reader *reader)
-{
-    for (struct sql_source *table = reader->facts->tables; table; table = table->next_table) {
-        if (table->kind == SOURCE_TABLE && table->path.length == 1 && !table->is_never_cte)
-            table->cte = find_cte(reader, table);
-    }
-}
-
 static bool starts_with(struct sql_name name, const char *prefix)
 {
     size_t length = strlen(prefix);
