@@ -151,12 +151,14 @@ static void copy_table(struct copier *copier, struct catalog *visible)
     const struct exposure *exposure = copier->exposure;
     const struct catalog_table *table = exposure->table;
     bool is_plain = !exposure->rests_on_hidden && !exposure->columns.has_masked;
+    /* An engine estimates rows from pages, which masked values fill too. */
+    int64_t row_estimate = exposure->columns.has_masked ? -1 : table->row_estimate;
     struct catalog_table copy = { .schema = table->schema,
                                   .name = table->name,
                                   .kind = table->kind,
                                   .comment = unless_masked(exposure, table->comment),
                                   .definition = is_plain ? table->definition : NULL,
-                                  .row_estimate = table->row_estimate,
+                                  .row_estimate = row_estimate,
                                   .cannot_roll_back = table->cannot_roll_back };
     copy_keys(copier, &copy);
     copy_columns(copier, &copy);

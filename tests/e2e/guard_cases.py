@@ -142,7 +142,9 @@ class Side:
         if not case["tool"].startswith(case["database"] + "_"):
             args = args | {"database": case["database"]}
         reply = self.sluice.call(case["tool"], args)
-        return json.loads(reply.raw.decode().replace(name, "shop")) | {"id": 0, "elapsed_ms": 0}
+        # InnoDB revises its estimates in the background, at no fixed time.
+        text = re.sub(r',"row_estimate":\d+', "", reply.raw.decode())
+        return json.loads(text.replace(name, "shop")) | {"id": 0, "elapsed_ms": 0}
 
 
 class Shop:

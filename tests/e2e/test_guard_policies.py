@@ -80,6 +80,7 @@ def test_the_schema_names_nothing_hidden(people):
         args = {"tableName": table, "includeIndexes": True, "includeConstraints": True}
         text += repr(people.result("sql_schema", args))
     assert "shout" in text
+    assert "row_estimate" not in repr(people.result("sql_schema", {"tableName": "people"}))
     assert [
         name for name in ("ssn", "tail", "people_pair", "salaries", "paid") if name in text
     ] == []
@@ -252,7 +253,9 @@ def test_settings_and_statistics_leave_out_passwords_and_the_ledger(sluice):
     assert deployment.rows(query) == [["t"]]
     query = "SELECT s.name FROM pg_settings s WHERE name IN ('port', 'primary_conninfo')"
     assert deployment.rows(query) == [["port"]]
-    assert {"port", "primary_conninfo"} & {row[0] for row in deployment.rows("SHOW ALL")} == {"port"}
+    assert {"port", "primary_conninfo"} & {row[0] for row in deployment.rows("SHOW ALL")} == {
+        "port"
+    }
 
 
 def test_entries_that_match_nothing_are_reported(sluice):
