@@ -316,6 +316,8 @@ void scheduler_submit(struct scheduler *scheduler, struct job *jobs)
         job->large_bytes =
             job->is_outline && job->error.code == ERROR_NONE ? job->delivery.body.length : 0;
         scheduler->held_bytes += job->held_bytes;
+        if (job->lane->first_turn == NULL && job->kind == JOB_DELIVERED)
+            read_ahead_note_free_lane(&scheduler->ahead, scheduler->waiting, now_ns);
         scheduler->waiting++;
         enqueue(scheduler, job->lane, job);
     }

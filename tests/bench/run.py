@@ -18,6 +18,7 @@ SECTIONS = {
     "kafka": throughput.on_kafka,
     "features": throughput.by_feature,
     "slow": scale.with_slow_queries,
+    "stalled": scale.beside_a_stalled_database,
     "scale": scale.at_scale,
     "rest": scale.at_rest,
     "guard": scale.guard_alone,

@@ -118,6 +118,20 @@ def with_slow_queries(method, stack):
         row(workers, in_flight, runs, f"{number(ideal)}/s", f"{runs.median() / ideal:.0%}")
 
 
+def beside_a_stalled_database(method, stack):
+    db = orders_on("postgres")
+    sluice = Sluice(stack, start_redis(stack), {"shop": entry(db), "stalled": entry(db)})
+    calls, args = sluice.deployment, {"database": "shop", "query": ONE}
+    contenders = {count: sluice.call("sql_query", args, count, SEEN) for count in (64, 1)}
+    heading("Beside a stalled database", "Its jobs", "One row, 64 in flight", "One at a time")
+    for count in (0, 200):
+        stall = {"database": "stalled", "query": "SELECT pg_sleep(30)"}
+        stalled = calls.send_jobs(calls.job("sql_query", stall) for _ in range(count))
+        runs = method.race(contenders)
+        row(count, runs[64], f"{number(runs[1].median('median_ms'))} ms")
+        calls.send_jobs(calls.job("cancel", {"id": job_id}) for job_id in stalled)
+
+
 def at_rest(_method, stack):
     calls = Sluice(
         stack, start_redis(stack), {"shop": entry(orders_on("postgres"))}, workers=0

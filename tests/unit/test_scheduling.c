@@ -28,7 +28,7 @@ static void agents_take_turns_and_keep_their_own_order(void **state)
 static size_t held_when_stalled(struct holdings held, int64_t ms)
 {
     struct read_ahead ahead = { 0 };
-    for (int64_t now_ms = 1000; now_ms < 1000 + ms; now_ms++)
+    for (int64_t now_ms = 5000; now_ms < 5000 + ms; now_ms++)
         held.waiting += read_ahead_room(&ahead, held, now_ms * NS_PER_MS);
     return held.waiting + held.running;
 }
@@ -42,6 +42,19 @@ static void a_stalled_worker_looks_ahead_only_with_idle_runners(void **state)
     assert_int_equal(held_when_stalled((struct holdings){ .running = 32 }, 5000), 40);
     idle.bytes = MAX_HELD_BYTES;
     assert_int_equal(held_when_stalled(idle, 5000), idle.running);
+}
+
+static void jobs_that_get_past_a_stalled_lane_are_taken_without_a_pause(void **state)
+{
+    (void)state;
+    struct read_ahead ahead = { 0 };
+    struct holdings held = { .waiting = 200, .running = 8, .has_idle_runner = true };
+    int64_t now_ns = 5 * NS_PER_SECOND;
+    assert_true(read_ahead_room(&ahead, held, now_ns) > 0);
+    assert_int_equal(read_ahead_room(&ahead, held, now_ns += READ_AHEAD_PERIOD_NS), 0);
+    read_ahead_note_free_lane(&ahead, held.waiting, now_ns);
+    for (int call = 0; call < 100; call++)
+        assert_true(read_ahead_room(&ahead, held, now_ns + READ_AHEAD_PERIOD_NS + call) > 0);
 }
 
 static void batches_follow_the_pace(void **state)
@@ -59,6 +72,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(agents_take_turns_and_keep_their_own_order),
         cmocka_unit_test(a_stalled_worker_looks_ahead_only_with_idle_runners),
+        cmocka_unit_test(jobs_that_get_past_a_stalled_lane_are_taken_without_a_pause),
         cmocka_unit_test(batches_follow_the_pace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
