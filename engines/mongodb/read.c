@@ -73,6 +73,9 @@ static bool build_aggregate(const struct value *source, const struct run *run, i
                               error) ||
         !extended_json_append(arena, command, TEXT("pipeline"), &pipeline, error))
         return false;
+    const struct value *hint = value_get(source, "hint");
+    if (hint != NULL && !extended_json_append(arena, command, TEXT("hint"), hint, error))
+        return false;
     BCON_APPEND(command, "cursor", "{", "batchSize", BCON_INT64(batch_size), "}");
     return true;
 }

@@ -70,7 +70,7 @@ static const char *misspell_masked_step(struct arena *arena, struct name_list ma
     size_t end = strcspn(path, ".");
     while (path[end] != '\0' && path_relation(masks, (struct text){ path, end }) != PATH_MASKED)
         end += 1 + strcspn(path + end + 1, ".");
-    return arena_printf(arena, "%.*s_sluice_absent%s", (int)end, path, path + end);
+    return arena_printf(arena, "%.*s" ABSENT_FIELD "%s", (int)end, path, path + end);
 }
 
 static bool hide_join_field(struct planner *planner, const struct source *foreign,
@@ -180,6 +180,18 @@ static bool is_blind(struct name_list masks, const struct member *stage)
     return key_is_one_of(stage->key, KEYS("$limit", "$skip", "$sample", "$geoNear"));
 }
 
+/* $text must come first, so it goes ahead of the $unset that the rest of its filter waits for. */
+static void add_search_then_match(struct arena *arena, struct name_list masks,
+                                  const struct value *filter, struct value *pipeline)
+{
+    struct value search = mongo_pair(arena, "$text", *value_get(filter, "$text"));
+    struct value rest = copy_members(arena, filter);
+    value_remove(&rest, "$text");
+    value_append(arena, pipeline, mongo_pair(arena, "$match", search));
+    value_append(arena, pipeline, unset_stage(arena, masks, NULL));
+    value_append(arena, pipeline, mongo_pair(arena, "$match", rest));
+}
+
 bool plan_pipeline(struct planner *planner, const struct source *source, const struct value *stages,
                    struct value *pipeline)
 {
@@ -193,8 +205,12 @@ bool plan_pipeline(struct planner *planner, const struct source *source, const s
         if (!check_indexed_stage(planner, source, stage))
             return false;
         if (holds_masked && !is_blind(source->masks, stage)) {
-            value_append(arena, pipeline, unset_stage(arena, source->masks, NULL));
             holds_masked = false;
+            if (text_is(stage->key, "$match") && value_get(&stage->value, "$text") != NULL) {
+                add_search_then_match(arena, source->masks, &stage->value, pipeline);
+                continue;
+            }
+            value_append(arena, pipeline, unset_stage(arena, source->masks, NULL));
         }
         if (text_is(stage->key, "$facet")) {
             if (!add_facets(planner, &stage->value, pipeline))

@@ -1,5 +1,4 @@
 /* Resolves collections, and builds the commands that read. */
-#include "base/number.h"
 #include "policy/mongo/planner.h"
 
 bool plan_source(struct planner *planner, const char *name, struct source *source)
@@ -73,66 +72,24 @@ bool plan_count(struct planner *planner, const struct source *source, const stru
     return plan_stages(planner, source, &stages, command);
 }
 
-enum projecting { KEEPS, DROPS, SLICES, PICKS_ITEM, COMPUTES };
-
-static enum projecting projecting_of(const struct value *value)
-{
-    double number = 0;
-    if (value->kind == VALUE_BOOL)
-        return value->boolean ? KEEPS : DROPS;
-    if (value->kind == VALUE_NUMBER && number_to_double(value->text, &number))
-        return number != 0 ? KEEPS : DROPS;
-    const struct member *call = only_member(value);
-    if (call != NULL && text_is(call->key, "$elemMatch"))
-        return PICKS_ITEM;
-    if (call != NULL && text_is(call->key, "$meta"))
-        return SLICES; /* it too leaves the other fields as they are */
-    if (call == NULL || !text_is(call->key, "$slice"))
-        return COMPUTES;
-    const struct value *amount = &call->value;
-    bool is_range = amount->kind == VALUE_ARRAY && amount->count == 2 &&
-                    amount->items[0].kind == VALUE_NUMBER && amount->items[1].kind == VALUE_NUMBER;
-    return amount->kind == VALUE_NUMBER || is_range ? SLICES : COMPUTES;
-}
-
-/* Gives find a projection under which no masked field comes back: the caller's if it lists what to
- * keep, else the caller's with the masks dropped too. False when it takes a pipeline to be sure. */
-static bool mask_projection(struct arena *arena, struct name_list masks, const struct value *asked,
-                            struct value *projection)
-{
-    size_t seen[COMPUTES + 1] = { 0 };
-    bool keeps_id = false;
-    *projection = value_object();
-    for (size_t i = 0; asked != NULL && i < asked->count; i++) {
-        const struct member *member = &asked->members[i];
-        enum projecting projecting = projecting_of(&member->value);
-        if (text_is(member->key, "_id") && projecting <= DROPS)
-            keeps_id = projecting == KEEPS;
-        else
-            seen[projecting]++;
-        value_put_text(arena, projection, member->key, member->value);
-    }
-    if (masks.count == 0)
-        return true;
-    if (seen[COMPUTES] > 0 || keys_see_masks(masks, asked))
-        return false;
-    bool lists_what_to_keep = seen[KEEPS] > 0 || (seen[PICKS_ITEM] > 0 && seen[DROPS] == 0) ||
-                              (keeps_id && asked->count == 1);
-    for (size_t i = 0; !lists_what_to_keep && i < masks.count; i++)
-        value_put(arena, projection, masks.items[i], value_bool(false));
-    return true;
-}
-
 static bool plan_find_as_pipeline(struct planner *planner, const struct source *source,
                                   const struct mongo_request *request, struct value *command)
 {
     struct arena *arena = planner->arena;
     struct value stages = value_array();
     add_stage(arena, &stages, "$match", request->filter);
-    add_stage(arena, &stages, "$sort", request->sort);
+    /* A pipeline cannot sort by $natural, but takes it as a hint. */
+    bool is_natural = has_members(request->sort) && request->sort->count == 1 &&
+                      text_is(request->sort->members[0].key, "$natural");
+    if (!is_natural)
+        add_stage(arena, &stages, "$sort", request->sort);
     add_number_stage(arena, &stages, "$skip", request->skip);
-    add_stage(arena, &stages, "$project", request->projection);
-    return plan_stages(planner, source, &stages, command);
+    plan_projection_stages(arena, source, request, &stages);
+    if (!plan_stages(planner, source, &stages, command))
+        return false;
+    if (is_natural)
+        value_put(arena, command, "hint", *request->sort);
+    return true;
 }
 
 static bool plan_find(struct planner *planner, const struct source *source,
@@ -142,7 +99,7 @@ static bool plan_find(struct planner *planner, const struct source *source,
     struct value projection;
     if (filter_sees_masks(source->masks, request->filter) ||
         keys_see_masks(source->masks, request->sort) ||
-        !mask_projection(arena, source->masks, request->projection, &projection))
+        !plan_projection(arena, source->masks, request->projection, &projection))
         return plan_find_as_pipeline(planner, source, request, command);
 
     *command = mongo_pair(arena, "find", value_string(source->name));

@@ -4,6 +4,8 @@
 
 #include "policy/mongo/tree.h"
 
+#define ABSENT_FIELD "_sluice_absent"
+
 struct planner {
     struct arena *arena;
     const struct database_policy *database;
@@ -28,6 +30,13 @@ bool plan_check_text_search(struct planner *planner, const struct source *source
 /* The stages, with the masked fields removed before any stage could see them. */
 bool plan_pipeline(struct planner *planner, const struct source *source, const struct value *stages,
                    struct value *pipeline);
+/* Gives find a projection under which no masked field comes back: the caller's if it lists what to
+ * keep, else the caller's with the masks dropped too. False when it takes a pipeline to be sure. */
+bool plan_projection(struct arena *arena, struct name_list masks, const struct value *asked,
+                     struct value *projection);
+/* Adds the stages that do what a find's projection does. They are still to be planned. */
+void plan_projection_stages(struct arena *arena, const struct source *source,
+                            const struct mongo_request *request, struct value *stages);
 struct value plan_aggregate(struct arena *arena, const struct source *source,
                             struct value pipeline);
 /* A command that gives {n}: the number of matches, up to `most` unless that is 0. */

@@ -4,6 +4,7 @@ Two databases differ only in masked fields. Seeded random calls must get the sam
 and a read must get what MongoDB itself answers on a third, from which those fields are gone.
 """
 
+import itertools
 import json
 import random
 
@@ -12,7 +13,7 @@ import pytest
 
 from harness import database
 
-MASKS = ["users.secret", "profile.ssn", "users.cards.number"]
+MASKS = ["users.secret", "profile.ssn", "users.cards.number", "notes.secret"]
 PATHS = [
     *("_id", "name", "age", "boss", "secret", "secret.x", "profile", "profile.ssn", "profile.city"),
     *(
@@ -63,6 +64,8 @@ def twins():
         db.mongo.users.create_index([("secret", 1), ("name", 1)])
         db.mongo.users.create_index([("secret", "text"), ("name", "text")])
         db.mongo.users.create_index("age", partialFilterExpression={"secret": {"$gt": key}})
+        db.mongo.notes.insert_one(user(1, MARKERS[key]) | {"cards": []})
+        db.mongo.notes.create_index([("name", "text")])
         for name, pipeline in VIEWS.items():
             db.mongo.create_collection(name, viewOn="users", pipeline=pipeline)
     return made
@@ -224,6 +227,49 @@ def check_reads(s, twins, seed, count):
 
 def test_reads_answer_as_if_masked_fields_were_gone(s, twins):
     check_reads(s, twins, seed=1, count=400)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"projection": {"cards": {"$slice": -1}}},
+        {"projection": {"cards": {"$slice": [1, 1]}, "name": {"$slice": 1}, "_id": 1}},
+        {"projection": {"cards": {"$slice": 1}, "profile": 0}},
+        {"projection": {"cards": {"$slice": 1}, "n": {"$size": "$cards"}}},
+        {"projection": {"cards": {"$elemMatch": {"kind": "m"}}}},
+        {"projection": {"cards": {"$elemMatch": {"kind": {"$gt": "a"}}}, "age": 0}},
+        {"projection": {"cards": {"$elemMatch": {"number": {"$lt": "b"}}}, "age": 1}},
+        {"projection": {"name": {"$elemMatch": {"$gt": "a"}}, "x": "$age"}},
+        {"projection": {"cards.$": 1}, "filter": {"cards.kind": "m"}},
+        {"projection": {"cards.$": 1}, "filter": {"cards": {"$elemMatch": {"number": None}}}},
+        {"projection": {"x": {"$literal": 0}, "y": "$$REMOVE"}},
+        {"projection": {"_id": "$name"}},
+        {"projection": {"profile": 1}, "sort": {"$natural": -1}},
+    ],
+    ids=json.dumps,
+)
+def test_what_only_find_has_works_around_masked_fields(s, twins, parts):
+    args = {"collection": "users", "filter": {}, "sort": {"_id": 1}} | parts
+    reply = ask_both(s, twins, "mongodb_find", args)
+    assert reply.get("documents", reply) == ask_directly(twins["bare"], args)
+
+
+@pytest.mark.parametrize("chosen", [{}, {"secret": None}], ids=["find", "pipeline"])
+def test_every_mix_of_projections_keeps_what_the_server_would(s, twins, chosen):
+    choices = {
+        "_id": [0, 1],
+        "age": [0, 1, "$name"],
+        "name": [{"$slice": 1}],
+        "boss": [{"$elemMatch": {"$gt": 0}}],
+        "score": [{"$meta": "textScore"}],
+    }
+    search = {"$text": {"$search": "n1"}}
+    for picks in itertools.product(*([None, *values] for values in choices.values())):
+        projection = {key: x for key, x in zip(choices, picks, strict=True) if x is not None}
+        args = {"collection": "notes", "filter": search | chosen, "sort": {"_id": 1}}
+        args["projection"] = projection
+        reply = ask_both(s, twins, "mongodb_find", args)
+        assert reply.get("documents") == ask_directly(twins["bare"], args), (projection, reply)
 
 
 @pytest.mark.full
