@@ -52,9 +52,10 @@ static const char upkeep_script[] =
     "end\n"
     /* The oldest entry that a group may still need. */
     "local function needed(key, of)\n"
-    "  if of.pending > 0 then return redis.call('XPENDING', key, of.name)[2] end\n"
     "  local ms, serial = of['last-delivered-id']:match('(%d+)-(%d+)')\n"
-    "  return #serial > 15 and ms .. '-0' or string.format('%s-%.0f', ms, serial + 1)\n"
+    "  local unread = #serial > 15 and ms .. '-0' or string.format('%s-%.0f', ms, serial + 1)\n"
+    "  if of.pending == 0 then return unread end\n"
+    "  return older(unread, redis.call('XPENDING', key, of.name)[2])\n"
     "end\n"
     /* A read of history past every id shows that we live, and delivers nothing. */
     "redis.call('XREADGROUP', 'GROUP', group, me, 'STREAMS', jobs, '18446744073709551615-0')\n"

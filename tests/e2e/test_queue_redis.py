@@ -139,6 +139,17 @@ def test_replies_expire_but_a_stream_with_a_group_is_only_trimmed(world):
     assert [group["name"] for group in redis.xinfo_groups(shared)] == [b"orchestrator"]
 
 
+def test_a_dead_write_that_the_ledger_may_have_forgotten_is_not_retried(sluice, databases):
+    s = sluice(databases, workers=0)
+    positions = []
+    for days, tool in ((6.1, "sql_execute"), (6.05, "sql_query"), (5.9, "sql_execute")):
+        positions.append(f"{int((time.time() - days * 86400) * 1000)}-0")
+        letter = {"job": json.dumps(s.job(tool, {})), "reason": "The job ran."}
+        s.broker.client.xadd(s.topic("dead"), letter, id=positions[-1])
+    outcome = s.cli("dead", "retry", "--all", "--json").json
+    assert outcome == {"retried": positions[1:], "skipped": positions[:1]}
+
+
 @side_by_side
 def test_old_audit_records_wait_for_every_auditor(world):
     s = world.sluice({"db": database("sqlite")}, workers=0)
@@ -158,7 +169,10 @@ def test_old_audit_records_wait_for_every_auditor(world):
 
     assert old_after_upkeep() == ["1000-1", "1000-2", "1000-3"]
     redis.xreadgroup("auditor", "one", {audit: ">"})
+    redis.xgroup_setid(audit, "auditor", "0")  # to read again, while it still holds some
     redis.xack(audit, "auditor", "1000-1", "1000-3")
+    assert old_after_upkeep() == ["1000-1", "1000-2", "1000-3"]
+    redis.xgroup_setid(audit, "auditor", "$")
     assert old_after_upkeep() == ["1000-2", "1000-3"]
     redis.xack(audit, "auditor", "1000-2")
     assert old_after_upkeep() == []

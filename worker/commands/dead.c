@@ -2,13 +2,17 @@
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/map.h"
+#include "engines/engine.h"
 #include "worker/audit.h"
 #include "worker/commands/cli.h"
 #include "worker/job.h"
+#include "worker/tools/tool.h"
 
 #define READ_WAIT_MS 100
 /* For the start of one job, decoded to learn whose it is. */
 #define SCRATCH_BYTES ((size_t)64 << 20)
+/* A day short of the ledger's memory, since the job waited before it died and may wait again. */
+#define OLDEST_WRITE_DAYS (LEDGER_KEEP_DAYS - 1)
 
 struct letter {
     const char *position;
@@ -28,6 +32,7 @@ struct letters {
     struct letter **items;
     size_t count;
     struct map by_position;
+    struct map removed; /* positions; across partitions a removal may be read before its letter */
 
     /* While retrying. */
     struct audit_chain *chain;
@@ -64,9 +69,9 @@ static void note_letter(void *context, const struct entry *entry)
     struct letters *letters = context;
     struct arena *arena = letters->invocation->arena;
     if (entry->removes.length > 0) {
-        struct letter *removed = map_get(&letters->by_position, entry->removes);
+        char *removed = arena_copy(arena, entry->removes);
         if (removed != NULL)
-            removed->is_removed = true;
+            map_put(arena, &letters->removed, text_of(removed), removed);
         return;
     }
     struct letter *letter = ARENA_NEW(arena, struct letter);
@@ -144,6 +149,10 @@ static bool find_letters(struct letters *letters, struct error *error)
         return error_out_of_memory(error);
     bool read = read_topic(letters, note_letter, error);
     arena_destroy(letters->scratch);
+    for (size_t i = 0; i < letters->count; i++) {
+        struct letter *letter = letters->items[i];
+        letter->is_removed = map_get(&letters->removed, text_of(letter->position)) != NULL;
+    }
     if (read && arena_is_exhausted(letters->invocation->arena)) {
         error_set(error, ERROR_LIMIT_EXCEEDED, "There are too many dead letters to hold at once.");
         return error_hint(error, "Narrow them down with --since.");
@@ -221,13 +230,25 @@ static bool run_list(struct invocation *invocation, struct error *error)
     return !arena_is_exhausted(arena) || error_out_of_memory(error);
 }
 
+/* A dead job may have run. Put back, it is young again, and only the ledger stops a second write.
+ */
+static bool could_write_twice(const struct letter *letter)
+{
+    if (letter->tool == NULL ||
+        clock_unix_us() / 1000 - letter->unix_ms <= OLDEST_WRITE_DAYS * MS_PER_DAY)
+        return false;
+    const struct tool *fixed = tool_find_fixed(letter->tool);
+    return fixed == NULL || fixed->may_write;
+}
+
 /* In this order, so that a failure leaves no retry unaudited and no job lost. */
 static void retry_letter(void *context, const struct entry *entry)
 {
     struct letters *letters = context;
     struct arena *arena = letters->invocation->arena;
     struct letter *letter = map_get(&letters->by_position, text_of(entry->position));
-    if (letters->has_failed || letter == NULL || !is_listed(letter) || letter->part != NULL)
+    if (letters->has_failed || letter == NULL || !is_listed(letter) || letter->part != NULL ||
+        could_write_twice(letter))
         return;
     struct value fields = value_object();
     value_put_string(arena, &fields, "action", "retry");
@@ -266,8 +287,10 @@ static void print_retried(const struct letters *letters)
                                    retried.count == 1 ? "" : "s")));
     if (skipped.count > 0)
         cli_print(text_of(arena_printf(
-            arena, "Skipped %zu: parts of a job too large for one record, or gone meanwhile.\n",
-            skipped.count)));
+            arena,
+            "Skipped %zu: parts of a job too large for one record, possible writes over %d "
+            "days old, or gone meanwhile.\n",
+            skipped.count, OLDEST_WRITE_DAYS)));
 }
 
 static bool run_retry(struct invocation *invocation, struct error *error)
