@@ -86,6 +86,8 @@ static const struct {
     { RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT,
       "queue.reclaim_after is the session timeout, so it must lie between the broker's "
       "group.min.session.timeout.ms (6s by default) and group.max.session.timeout.ms." },
+    { RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
+      "A cluster needs as many brokers as its offsets.topic.replication.factor (3 by default)." },
     { RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, "Raise the topic's max.message.bytes." },
 };
 

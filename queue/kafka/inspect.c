@@ -39,12 +39,38 @@ static void check_retention(struct queue *queue, struct arena *arena, struct que
                                    "%s keeps records for less than audit.retention. Set its "
                                    "retention.ms to %" PRId64 ".",
                                    name, wanted_ms));
-    if (topic_setting(queue, TOPIC_AUDIT, "retention.bytes", -1) >= 0)
+}
+
+/* Either drops records that nobody has read. */
+static void check_cleanup(struct queue *queue, enum topic topic, struct arena *arena,
+                          struct queue_report *report)
+{
+    struct setting_text policy;
+    if (topic_setting(queue, topic, "retention.bytes", -1) >= 0)
         name_list_add(arena, &report->warnings,
                       arena_printf(arena,
                                    "%s drops records by size, whatever their age. Set its "
                                    "retention.bytes to -1.",
-                                   name));
+                                   queue->topics[topic]));
+    if (strstr(topic_setting_text(queue, topic, "cleanup.policy", &policy), "compact") != NULL)
+        name_list_add(arena, &report->warnings,
+                      arena_printf(arena,
+                                   "%s is compacted, so it keeps only the last record of each key. "
+                                   "Set its cleanup.policy to delete.",
+                                   queue->topics[topic]));
+}
+
+/* A broker that creates a topic for its first producer gives it one partition. */
+static void check_partitions(struct queue *queue, int partitions, struct arena *arena,
+                             struct queue_report *report)
+{
+    if (partitions < queue->settings.partitions)
+        name_list_add(arena, &report->warnings,
+                      arena_printf(arena,
+                                   "%s has %d of the %" PRId64 " partitions in queue.partitions, "
+                                   "and no more workers than that get jobs. Add partitions.",
+                                   queue->topics[TOPIC_JOBS], partitions,
+                                   queue->settings.partitions));
 }
 
 static void warn_of_topics(struct arena *arena, struct queue_report *report, struct buffer *names,
@@ -61,12 +87,17 @@ bool kafka_inspect(struct queue *queue, struct arena *arena, struct queue_report
     struct kafka *kafka = queue->state;
     struct buffer missing = { .arena = arena }, unreplicated = { .arena = arena };
     struct topic_facts facts = { 0 };
-    for (size_t i = 0; i < TOPIC_COUNT; i++) {
+    for (enum topic i = 0; i < TOPIC_COUNT; i++) {
         rd_kafka_resp_err_t fault = topic_look_up(kafka->admin, kafka->topics[i], &facts);
         if (fault != 0)
             return kafka_fail(queue, fault, error, "be reached");
         if (facts.fault != 0 && !topic_is_missing(facts.fault))
             return kafka_fail(queue, facts.fault, error, "show the topic %s", queue->topics[i]);
+        kafka->has_controller = facts.has_controller;
+        if (facts.fault == 0 && i == TOPIC_JOBS)
+            check_partitions(queue, facts.partitions, arena, report);
+        if (facts.fault == 0 && (i == TOPIC_JOBS || i == TOPIC_AUDIT || i == TOPIC_DEAD))
+            check_cleanup(queue, i, arena, report);
         struct buffer *list = facts.fault != 0 ? &missing : &unreplicated;
         if (facts.fault != 0 || facts.replicas < 2)
             buffer_printf(list, "%s%s", list->length > 0 ? ", " : "", queue->topics[i]);
@@ -76,7 +107,6 @@ bool kafka_inspect(struct queue *queue, struct arena *arena, struct queue_report
     warn_of_topics(arena, report, &unreplicated,
                    "one replica only, so a lost broker loses records. Use a replication factor of "
                    "3 and min.insync.replicas 2.");
-    kafka->has_controller = facts.has_controller;
     check_retention(queue, arena, report);
     report->consumers = facts.has_controller ? count_members(queue) : -1;
     report->server = arena_printf(arena, "Kafka at %s, %d broker%s", kafka->servers, facts.brokers,

@@ -27,7 +27,7 @@ struct membership {
     atomic_bool is_rebalancing;
     bool is_committing;
     bool must_restart;
-    int64_t next_poll_ns, next_commit_ns;
+    int64_t subscribed_ns, next_poll_ns, next_commit_ns;
     rd_kafka_message_t *waiting; /* fetched, and not yet taken */
 
     pthread_mutex_t lock;   /* guards the rest, and the tallies' contents */
@@ -89,6 +89,14 @@ bool topics_ensure(struct queue *queue, unsigned wanted, struct error *error);
 /* As topics_ensure, but asks only for a topic that this process has not yet seen. */
 bool topic_need(struct queue *queue, enum topic topic, struct error *error);
 bool topic_name_is_valid(const char *name);
+
+struct setting_text {
+    char bytes[32];
+};
+
+/* A topic's setting, which is empty where the broker will not say. */
+const char *topic_setting_text(struct queue *queue, enum topic topic, const char *name,
+                               struct setting_text *storage);
 /* A topic's numeric setting, or `unknown` where the broker will not say. */
 int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, int64_t unknown);
 
@@ -117,6 +125,8 @@ int64_t membership_end_offset(struct queue *queue, int32_t partition);
 /* ---- The rest ---- */
 
 bool kafka_receive(struct queue *queue, const struct intake *intake, struct error *error);
+/* Intake thread, between batches: lets the offsets that hold no job be committed. */
+void kafka_pass_markers(struct queue *queue);
 /* Publisher thread: lets the completed jobs' offsets be committed. */
 void kafka_acknowledge(struct queue *queue, const struct completion *completions, size_t count);
 bool kafka_complete(struct queue *queue, struct completion *completions, size_t count,

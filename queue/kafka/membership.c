@@ -14,6 +14,8 @@
 #define GOODBYE_POLL_MS 10
 #define UNSUBSCRIBE_WAIT_NS (10 * NS_PER_SECOND)
 #define CLOSE_WAIT_NS (3 * NS_PER_SECOND)
+/* librdkafka looks for the group's coordinator for ever, and reports nothing meanwhile. */
+#define COORDINATOR_WAIT_NS (15 * NS_PER_SECOND)
 #define JOIN_GROUP_API_KEY 11
 #define LEAVE_GROUP_API_KEY 13
 
@@ -273,6 +275,7 @@ static bool join(struct queue *queue, struct error *error)
     rd_kafka_topic_partition_list_add(topics, queue->topics[TOPIC_JOBS], RD_KAFKA_PARTITION_UA);
     rd_kafka_resp_err_t fault = rd_kafka_subscribe(client, topics);
     rd_kafka_topic_partition_list_destroy(topics);
+    membership->subscribed_ns = clock_now_ns();
     membership->must_restart = fault != 0;
     return fault == 0 || kafka_fail(queue, fault, error, "be subscribed to");
 }
@@ -347,6 +350,15 @@ void membership_leave(struct queue *queue)
         rd_kafka_error_destroy(fault);
 }
 
+/* A missing coordinator is only inferred, so it gives way to what the broker has said. */
+static void set_refusal(struct membership *membership, rd_kafka_resp_err_t refusal)
+{
+    pthread_mutex_lock(&membership->lock);
+    if (membership->refusal == 0 || refusal != RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE)
+        membership->refusal = refusal;
+    pthread_mutex_unlock(&membership->lock);
+}
+
 static void note_fault(struct membership *membership, const rd_kafka_message_t *event)
 {
     log_warning("kafka_group", "%s", rd_kafka_message_errstr(event));
@@ -355,9 +367,7 @@ static void note_fault(struct membership *membership, const rd_kafka_message_t *
         event->err != RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT &&
         event->err != RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL)
         return;
-    pthread_mutex_lock(&membership->lock);
-    membership->refusal = event->err;
-    pthread_mutex_unlock(&membership->lock);
+    set_refusal(membership, event->err);
 }
 
 static void serve_events(struct membership *membership)
@@ -386,12 +396,17 @@ bool membership_serve(struct queue *queue, struct error *error)
         membership->next_poll_ns = now_ns + POLL_EVERY_NS;
         serve_events(membership);
     }
+    if (!membership->has_joined && !membership->was_assigned &&
+        now_ns - membership->subscribed_ns > COORDINATOR_WAIT_NS)
+        set_refusal(membership, RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE);
     if (membership->must_restart) {
         restart(membership);
         return kafka_fail(queue, RD_KAFKA_RESP_ERR__FATAL, error, "keep this worker in its group");
     }
     if (now_ns >= membership->next_commit_ns && !membership->is_rebalancing &&
-        collect_commit(membership, 0))
+        collect_commit(membership, 0)) {
+        kafka_pass_markers(queue);
         send_commit(queue, NULL);
+    }
     return true;
 }

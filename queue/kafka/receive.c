@@ -122,6 +122,26 @@ bool kafka_receive(struct queue *queue, const struct intake *intake, struct erro
     return false;
 }
 
+/* A transaction's markers and aborted records take offsets too, and would be a backlog for ever.
+ * The client's position is past them, and past no job that we have not taken but a waiting one. */
+void kafka_pass_markers(struct queue *queue)
+{
+    struct membership *membership = &((struct kafka *)queue->state)->membership;
+    if (membership->waiting != NULL)
+        return;
+    rd_kafka_topic_partition_list_t *positions = rd_kafka_topic_partition_list_new(0);
+    for (int32_t partition = 0; (size_t)partition < membership->tally_count; partition++) {
+        if (membership->tallies[partition] != NULL)
+            rd_kafka_topic_partition_list_add(positions, queue->topics[TOPIC_JOBS], partition);
+    }
+    rd_kafka_position(membership->feed.client, positions);
+    pthread_mutex_lock(&membership->lock);
+    for (int i = 0; i < positions->cnt; i++)
+        tally_pass(membership->tallies[positions->elems[i].partition], positions->elems[i].offset);
+    pthread_mutex_unlock(&membership->lock);
+    rd_kafka_topic_partition_list_destroy(positions);
+}
+
 void kafka_acknowledge(struct queue *queue, const struct completion *completions, size_t count)
 {
     struct membership *membership = &((struct kafka *)queue->state)->membership;

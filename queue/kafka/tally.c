@@ -98,6 +98,14 @@ void tally_put_back(struct tally *tally)
     tally->is_changed = true;
 }
 
+void tally_pass(struct tally *tally, int64_t offset)
+{
+    if (tally->next < 0 || offset <= tally->next)
+        return;
+    tally->next = offset;
+    tally->is_changed = true;
+}
+
 void tally_finish(struct tally *tally, int64_t offset)
 {
     struct tally_job *job = find(tally->unfinished, tally->unfinished_count, offset);

@@ -43,6 +43,8 @@ unsigned tally_attempt(struct tally *tally, int64_t offset, int64_t end);
 bool tally_take(struct tally *tally, int64_t offset, unsigned attempt);
 /* Undoes the latest tally_take. */
 void tally_put_back(struct tally *tally);
+/* No job lies between the last one taken and `offset`. */
+void tally_pass(struct tally *tally, int64_t offset);
 void tally_finish(struct tally *tally, int64_t offset);
 
 /* The offset to commit, which is the first unfinished one, and its note. Negative when no job was

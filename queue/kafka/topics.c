@@ -224,10 +224,12 @@ bool topic_need(struct queue *queue, enum topic topic, struct error *error)
     return (kafka->found_topics & (1U << topic)) != 0 || topics_ensure(queue, 1U << topic, error);
 }
 
-int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, int64_t unknown)
+const char *topic_setting_text(struct queue *queue, enum topic topic, const char *name,
+                               struct setting_text *storage)
 {
+    storage->bytes[0] = '\0';
     if (!((struct kafka *)queue->state)->has_controller)
-        return unknown;
+        return storage->bytes;
     rd_kafka_ConfigResource_t *asked =
         rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, queue->topics[topic]);
     struct admin_call call =
@@ -245,12 +247,18 @@ int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, i
             : NULL;
     const rd_kafka_ConfigEntry_t **entries =
         count > 0 ? rd_kafka_ConfigResource_configs(resources[0], &count) : NULL;
-    int64_t number = unknown;
     for (size_t i = 0; entries != NULL && i < count; i++) {
         const char *value = rd_kafka_ConfigEntry_value(entries[i]);
         if (value != NULL && strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0)
-            number = strtoll(value, NULL, 10);
+            snprintf(storage->bytes, sizeof storage->bytes, "%s", value);
     }
     rd_kafka_event_destroy(answer);
-    return number;
+    return storage->bytes;
+}
+
+int64_t topic_setting(struct queue *queue, enum topic topic, const char *name, int64_t unknown)
+{
+    struct setting_text storage;
+    const char *text = topic_setting_text(queue, topic, name, &storage);
+    return *text != '\0' ? strtoll(text, NULL, 10) : unknown;
 }

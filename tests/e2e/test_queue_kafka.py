@@ -3,6 +3,7 @@
 import ctypes
 import json
 
+import confluent_kafka
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
@@ -70,6 +71,51 @@ def test_commits_only_the_unbroken_run_of_finished_jobs(world):
         wait_until(lambda: committed(s, 1) == 1, "a later commit")
         assert committed(s) == 1
     wait_until(lambda: committed(s) == 4, "the offset to move past the slow job")
+
+
+@side_by_side
+def test_compressed_transactions_and_tombstones_leave_no_backlog(world):
+    s = world.sluice({"db": database("sqlite")}, broker="kafka")
+    settings = {"transactional.id": unique("sender"), "compression.codec": "zstd"}
+    producer = confluent_kafka.Producer(s.broker.client_settings | settings)
+    producer.init_transactions(60)
+    kept, undone = (s.job("sql_query", {"query": "SELECT 0" + " " * 1000}) for _ in "ab")
+    for job, end in ((kept, producer.commit_transaction), (undone, producer.abort_transaction)):
+        producer.begin_transaction()
+        for body in (dumps(job), None):
+            producer.produce(s.topic("jobs"), body, partition=0)
+        producer.flush(60)
+        end(60)
+    expect_selects(s, [kept["id"]])
+    wait_until(lambda: committed(s) == 6, "the offset to pass four records and two markers")
+    wait_until(lambda: s.worker.metric("sluice_backlog_jobs") == 0, "an empty backlog")
+    assert not s.audit(job_id=undone["id"])
+    assert [letter.body for letter in s.dead()] == [b""]
+
+
+@side_by_side
+def test_topics_made_beforehand_are_checked_and_their_retried_letters_stay_off_the_list(world):
+    s = world.sluice({"db": database("sqlite")}, workers=0, broker="kafka")
+    s.broker.create_topic(s.topic("jobs"), 1, {"retention.bytes": "1000000"})
+    s.broker.create_topic(s.topic("audit"), 1, {"cleanup.policy": "compact"})
+    s.broker.create_topic(s.topic("dead"), 2)
+    # Each partition holds the other's removal first, so one is read before its letter.
+    for partition in (0, 1):
+        removal = {"removes": f"{1 - partition}-1"}
+        s.broker.produce(s.topic("dead"), [None], partition=partition, headers=removal)
+        s.broker.produce(s.topic("dead"), [b"job"], partition=partition, headers={"reason": "x"})
+    assert s.cli("dead", "list", "--json").json == []
+    report = s.cli("check", status=None).output
+    for words in ("jobs has 1 of the 4 partitions", "jobs drops records", "audit is compacted"):
+        assert words in report
+
+
+@pytest.mark.full
+def test_a_cluster_that_cannot_make_its_offsets_topic_is_explained(sluice, private, databases):
+    lone = private("kafka", properties={"offsets.topic.replication.factor": 3})
+    s = sluice(databases, workers=0, broker=lone)
+    wait_unready(s.start_worker(wait=False), "into the group")
+    assert "offsets.topic.replication.factor" in s.log
 
 
 @side_by_side
