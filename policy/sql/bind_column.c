@@ -271,13 +271,28 @@ static bool search_rows(struct search *search)
         return false;
     if (source->columns.is_open)
         check_field_cast(binder->reader, binder->exposures, path);
-    if (!check_field_call(binder->reader, binder->database, binder->exposures, path))
+    if (!check_field_call(binder->reader, binder->database, binder->exposures, path)) {
+        /* Left to the engine, it might call a function that is newer than the catalog. The
+         * names of a subquery's columns are the engine's to choose. */
+        if (search->open == NULL &&
+            (real_source(source)->exposure != NULL || source->kind == SOURCE_FUNCTION))
+            reader_fail_unknown(binder->reader, CAUSE_UNKNOWN_COLUMN, path);
         return false;
+    }
     reference->source = source;
     if (real_source(source)->is_target && is_maskable(binder, real_source(source)))
         return false;
     shield(binder, source, path->first);
     return true;
+}
+
+/* A value without brackets on some servers, and a name on the others. */
+static bool may_be_constant(const struct search *search)
+{
+    const struct reader *reader = search->binder->reader;
+    const struct path *path = &search->reference->path;
+    return path->length == 1 && reader_in(reader, IN_POSTGRES | IN_MYSQL) &&
+           name_is(path->name, reader_in(reader, IN_MYSQL) ? "current_role" : "system_user");
 }
 
 static void give_up(struct search *search)
@@ -297,7 +312,7 @@ static void bind_column(struct search *search)
     }
     if (search_scopes(search) || (binder->reader->dialect->has_whole_rows && search_rows(search)))
         return;
-    if (search->open == NULL && !sorts_by_later_arm(search)) {
+    if (search->open == NULL && !sorts_by_later_arm(search) && !may_be_constant(search)) {
         give_up(search);
         return;
     }

@@ -84,7 +84,7 @@ void add_visible_columns(const struct reader *reader, struct buffer *out,
 /* rewrite.c */
 /* Sets the verdict's text, and its count where the write cannot be rolled back. */
 void write_statement(struct reader *reader, struct verdict *verdict);
-/* Leaves the rows that hold secrets out of PostgreSQL's settings and statistics. */
+/* Leaves the rows that hold secrets out of the engine's settings and statistics. */
 void filter_engine_tables(struct reader *reader);
 
 #endif

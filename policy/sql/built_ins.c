@@ -8,7 +8,8 @@ const struct word_list built_in_words[] = {
       "coalesce current_schema current_time current_timestamp extract greatest grouping json "
       "json_array json_arrayagg json_exists json_object json_objectagg json_query json_scalar "
       "json_serialize json_value least localtime localtimestamp merge_action normalize nullif "
-      "overlay position substring trim xmlattributes xmlconcat xmlelement xmlexists xmlforest "
+      "overlay position substring treat trim xmlattributes xmlconcat xmlelement xmlexists "
+      "xmlforest "
       "xmlnamespaces xmlparse xmlpi xmlroot xmlserialize" },
     /* The commonest, for speed alone. */
     { IN_POSTGRES, WORD_BUILT_IN,

@@ -152,23 +152,30 @@ struct sql_source {
     bool is_linked; /* for the WHERE rule */
 };
 
-enum truth { TRUTH_UNKNOWN, TRUTH_ALWAYS, TRUTH_NEVER };
-
 enum condition_kind {
     CONDITION_OTHER,
+    CONDITION_LIST,   /* of values: in brackets, or an array */
+    CONDITION_EXISTS, /* has a query */
     CONDITION_COMPARISON,
     CONDITION_NOT,
     CONDITION_AND,
     CONDITION_OR,
 };
 
-/* How a comparison stands to equal operands. */
+/* Up to COMPARE_ANY_ORDER, the set of orders between two values in which a comparison holds. */
 enum comparison {
-    COMPARE_EQUAL,
-    COMPARE_UNEQUAL,
-    COMPARE_OR_EQUAL,
-    COMPARE_STRICTLY,
+    COMPARE_LESS = 1,
+    COMPARE_EQUAL = 2,
+    COMPARE_GREATER = 4,
+    COMPARE_AT_MOST = COMPARE_LESS | COMPARE_EQUAL,
+    COMPARE_UNEQUAL = COMPARE_LESS | COMPARE_GREATER,
+    COMPARE_AT_LEAST = COMPARE_EQUAL | COMPARE_GREATER,
+    COMPARE_ANY_ORDER = COMPARE_AT_MOST | COMPARE_GREATER,
+    COMPARE_BETWEEN, /* has three operands */
+    COMPARE_NULL,    /* has one */
     COMPARE_LIKE,
+    COMPARE_GLOB,
+    COMPARE_REGEXP,
 };
 
 /* The logical outline of a write's WHERE or ON. */
@@ -177,6 +184,8 @@ struct sql_condition {
     enum condition_kind kind;
     enum comparison comparison;
     LIST_OF(sql_condition) operands;
+    const struct sql_query *query; /* of EXISTS, or if it is just a subquery */
+    bool is_any_of;                /* a list or a query after IN or ANY */
     struct span text;
     struct reference_range references;
 };
@@ -226,6 +235,7 @@ struct sql_scope {
     struct sql_query *nested; /* an arm in brackets, which has nothing else */
     struct sql_query *query;  /* of which it is an arm */
     struct sql_write *write;
+    struct sql_condition *condition; /* the WHERE of a SELECT inside a write */
     struct reference_range windows, values;
     struct span from;
     const struct token *shared_tail; /* where the clauses of a UNION that it starts begin */
@@ -336,6 +346,7 @@ struct sql_facts {
     struct sql_edit *edits;
     size_t edit_count, edit_bytes;
     const struct token *destroys; /* DDL that needs allow_drop */
+    const struct token *lock;     /* FOR UPDATE or the like, which only a write may have */
     bool reads_user_variable;
     const char *shows_hidden;          /* a construct that a restricted database refuses */
     struct sql_name new_column;        /* that ALTER TABLE adds */

@@ -275,7 +275,8 @@ static bool is_surely_built_in(const struct reader *reader, const struct sql_use
     if (path->length > 1)
         return false;
     return (traits_of(reader, path) & (WORD_BUILT_IN | WORD_TYPE)) ||
-           (reader_in(reader, IN_MYSQL) && name_is_among(path->name, "st_* mbr*")) ||
+           (reader_in(reader, IN_MYSQL) && name_is_among(path->name, "st_* mbr*") &&
+            name_is_ascii(path->name)) ||
            (reader_in(reader, IN_TSQL) && !call->is_in_from);
 }
 

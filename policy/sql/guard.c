@@ -193,14 +193,11 @@ static void check_restricted_ddl(struct reader *reader, const struct visibility 
 }
 
 /* On an open database a read needs no binding, unless `row.name` could be a call. */
-static bool may_call_by_field(const struct reader *reader, const struct catalog *catalog)
+static bool may_call_by_field(const struct reader *reader)
 {
     const struct sql_facts *facts = reader->facts;
     for (size_t i = 0; reader->dialect->has_whole_rows && i < facts->reference_count; i++) {
-        const struct path *path = &facts->references[i]->path;
-        const struct catalog_function *const *functions =
-            path->length > 1 ? catalog_functions_named(catalog, name_text(path->name)) : NULL;
-        if (functions != NULL && *functions != NULL)
+        if (facts->references[i]->path.length > 1)
             return true;
     }
     return false;
@@ -228,8 +225,7 @@ static void read_names(struct reader *reader, void *context)
     find_tables(reader, exposures);
     list_tables(reader, check->verdict);
     check->verdict->calls_user_function = check_functions(reader, check->database, exposures);
-    if (exposures->is_restricted || facts->writes.first != NULL ||
-        may_call_by_field(reader, exposures->full))
+    if (exposures->is_restricted || facts->writes.first != NULL || may_call_by_field(reader))
         bind_statement(&binder);
     if (!exposures->is_restricted)
         filter_engine_tables(reader);

@@ -313,6 +313,12 @@ static int scan_token(struct lexer *lexer, struct token *token)
     case ':':
     case '?':
         return scan_sigil(lexer, token, c);
+    case '\\':
+        if (!is_in(lexer, IN_MYSQL) || peek(lexer, 1) != 'N')
+            return scan_operator(lexer);
+        /* MariaDB's NULL. Like a number, it is a constant that the next word may touch. */
+        lexer->at += 2;
+        return TOKEN_NUMBER;
     default:
         return scan_operator(lexer);
     }

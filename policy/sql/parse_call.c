@@ -178,6 +178,30 @@ static void parse_xml_text(struct parser *parser)
         parse_type(parser);
 }
 
+static void parse_xml_root(struct parser *parser)
+{
+    parse_expression(parser);
+    expect(parser, ',');
+    expect_phrase(parser, "version");
+    if (!take_phrase(parser, "no value"))
+        parse_expression(parser);
+    if (!take(parser, ','))
+        return;
+    expect_phrase(parser, "standalone");
+    if (!take_phrase(parser, "no value"))
+        expect_among(parser, "yes no");
+}
+
+/* PostgreSQL runs TREAT(x AS name) as pg_catalog.name(x), whatever function that is. */
+static void parse_treat(struct parser *parser)
+{
+    parse_expression(parser);
+    expect(parser, KW_AS);
+    if (!(parser->at->traits & WORD_TYPE) || parser->at[1].code == '.')
+        deny(parser, "TREAT with anything but a built-in type", "Use CAST.");
+    parse_type(parser);
+}
+
 static const struct {
     const char *functions;
     void (*parse)(struct parser *parser);
@@ -188,6 +212,8 @@ static const struct {
     { "normalize", parse_normalize },
     { "xmlelement xmlpi", parse_xml_element },
     { "xmlparse xmlserialize", parse_xml_text },
+    { "xmlroot", parse_xml_root },
+    { "treat", parse_treat },
     { "*", parse_unit_first },
 };
 

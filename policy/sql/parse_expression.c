@@ -9,22 +9,29 @@ struct chain {
     uint32_t mark;
 };
 
+struct sql_condition *outline_since(struct parser *parser, const struct token *first, uint32_t mark,
+                                    enum condition_kind kind)
+{
+    if (!parser->keeps_conditions)
+        return NULL;
+    struct sql_condition *condition = READER_NEW(parser->reader, struct sql_condition);
+    condition->kind = kind;
+    condition->text = (struct span){ first, parser->at };
+    condition->references = references_since(parser, mark);
+    return condition;
+}
+
 static struct sql_condition *new_condition(struct parser *parser, const struct chain *chain,
                                            enum condition_kind kind)
 {
-    struct sql_condition *condition = READER_NEW(parser->reader, struct sql_condition);
-    condition->kind = kind;
-    condition->text = (struct span){ chain->first, parser->at };
-    condition->references = references_since(parser, chain->mark);
-    return condition;
+    return outline_since(parser, chain->first, chain->mark, kind);
 }
 
 /* The chain so far has become an operand of something that the outline ignores. */
 static void become_other(struct parser *parser, struct chain *chain)
 {
-    chain->value = (struct expression){ 0 };
-    if (parser->keeps_conditions)
-        chain->value.condition = new_condition(parser, chain, CONDITION_OTHER);
+    chain->value =
+        (struct expression){ .condition = new_condition(parser, chain, CONDITION_OTHER) };
 }
 
 /* The chain so far has become the first operand of `kind`. `right` may be NULL. */
@@ -78,7 +85,11 @@ static bool parse_is(struct parser *parser, struct chain *chain)
         return false;
     if (take(parser, KW_FALSE))
         return true;
-    if (is_at(parser, KW_NULL) || parses(parser, IN_SQLITE)) {
+    if (take(parser, KW_NULL)) {
+        compare_with(parser, chain, COMPARE_NULL, (struct expression){ 0 });
+        return false;
+    }
+    if (parses(parser, IN_SQLITE)) {
         compare(parser, chain, COMPARE_EQUAL);
         return false;
     }
@@ -101,7 +112,7 @@ static void parse_in(struct parser *parser, struct chain *chain)
     } else if (parses(parser, IN_SQLITE) && parser->at[1].code == ')') {
         parser->at += 2;
     } else {
-        struct expression list = parse_bracketed(parser);
+        struct expression list = parse_any_of(parser);
         if (list.condition != NULL) {
             compare_with(parser, chain, COMPARE_EQUAL, list);
             return;
@@ -116,16 +127,37 @@ static void parse_between(struct parser *parser, struct chain *chain)
         take_among(parser, "symmetric asymmetric");
     struct expression low = parse_operand(parser, BINDS_NOT);
     expect(parser, KW_AND);
-    compare(parser, chain, COMPARE_OR_EQUAL);
+    compare(parser, chain, COMPARE_BETWEEN);
     if (parser->keeps_conditions)
         LIST_APPEND(chain->value.condition->operands, low.condition);
 }
 
-static void parse_like(struct parser *parser, struct chain *chain)
+static void parse_like(struct parser *parser, struct chain *chain, int word)
 {
-    compare(parser, chain, COMPARE_LIKE);
+    bool is_regexp = word == KW_REGEXP || word == KW_RLIKE;
+    compare(parser, chain,
+            is_regexp         ? COMPARE_REGEXP
+            : word == KW_GLOB ? COMPARE_GLOB
+                              : COMPARE_LIKE);
     if (take(parser, KW_ESCAPE))
         parse_operand(parser, BINDS_COMPARISON);
+    if (word == KW_MATCH || word == KW_SOUNDS || word == KW_MEMBER)
+        become_other(parser, chain);
+}
+
+/* After the mark. T-SQL lets a blank part the halves of <=, >= and <>. */
+static enum comparison take_ordering(struct parser *parser, struct text mark)
+{
+    if (text_is(mark, "<=>"))
+        return COMPARE_EQUAL;
+    if (mark.length > 1)
+        return text_is(mark, "<=") || text_is(mark, "!>") ? COMPARE_AT_MOST : COMPARE_AT_LEAST;
+    bool is_less = mark.data[0] == '<';
+    if (parses(parser, IN_TSQL) && take(parser, '='))
+        return is_less ? COMPARE_AT_MOST : COMPARE_AT_LEAST;
+    if (parses(parser, IN_TSQL) && is_less && take(parser, '>'))
+        return COMPARE_UNEQUAL;
+    return is_less ? COMPARE_LESS : COMPARE_GREATER;
 }
 
 /* Whether the token is a comparison, spelled as a word, that NOT may precede. */
@@ -209,6 +241,8 @@ static enum precedence precedence_of(const struct parser *parser, const struct t
     case TOKEN_OPERATOR:
     case KW_COLLATE:
         return BINDS_OPERATOR;
+    case TOKEN_DOUBLE_COLON: /* after what is no operand, as in `a IS NULL::int` */
+        return parses(parser, IN_POSTGRES) ? BINDS_OPERATOR : BINDS_ANYTHING;
     default:
         return token->code > TOKEN_WORD ? word_precedence(parser, token) : BINDS_ANYTHING;
     }
@@ -226,15 +260,9 @@ static void parse_comparison(struct parser *parser, struct chain *chain)
         compare(parser, chain, COMPARE_UNEQUAL);
         break;
     case TOKEN_OR_EQUAL:
-        compare(parser, chain, COMPARE_OR_EQUAL);
-        break;
     case '<':
     case '>':
-        /* T-SQL lets a blank part the halves of <=, >= and <>. */
-        if (parses(parser, IN_TSQL) && take(parser, '='))
-            compare(parser, chain, COMPARE_OR_EQUAL);
-        else
-            compare(parser, chain, COMPARE_STRICTLY);
+        compare(parser, chain, take_ordering(parser, token_text(parser->reader, mark)));
         break;
     case KW_IS:
         is_negated = take(parser, KW_NOT);
@@ -249,7 +277,8 @@ static void parse_comparison(struct parser *parser, struct chain *chain)
     case KW_NULL:
     case KW_ISNULL:
     case KW_NOTNULL:
-        become_other(parser, chain);
+        compare_with(parser, chain, COMPARE_NULL, (struct expression){ 0 });
+        is_negated |= mark->code == KW_NOTNULL;
         break;
     case KW_SIMILAR:
     case KW_SOUNDS:
@@ -257,7 +286,7 @@ static void parse_comparison(struct parser *parser, struct chain *chain)
         take_among(parser, "to like of");
         /* fall through */
     default:
-        parse_like(parser, chain);
+        parse_like(parser, chain, mark->code);
     }
     if (is_negated)
         become(parser, chain, CONDITION_NOT, NULL);
@@ -267,7 +296,10 @@ static void parse_operator(struct parser *parser, struct chain *chain)
 {
     const struct token *mark = parser->at++;
     struct sql_name name = { 0 };
-    if (mark->code == KW_COLLATE) {
+    if (mark->code == TOKEN_DOUBLE_COLON) {
+        struct sql_name type = parse_type(parser);
+        name = chain->value.name.data ? chain->value.name : type;
+    } else if (mark->code == KW_COLLATE) {
         name = chain->value.name;
         if (parses(parser, IN_POSTGRES))
             parse_path(parser);
@@ -379,7 +411,7 @@ struct sql_condition *parse_condition(struct parser *parser)
 {
     enum sql_clause clause = parser->clause;
     parser->clause = CLAUSE_FILTER;
-    parser->keeps_conditions = parser->scope->write != NULL;
+    parser->keeps_conditions = parser->facts->writes.first != NULL;
     struct sql_condition *condition = parse_expression(parser).condition;
     parser->keeps_conditions = false;
     parser->clause = clause;

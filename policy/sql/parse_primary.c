@@ -6,11 +6,28 @@ static struct expression named(const char *name)
     return (struct expression){ .name = name_of(text_of(name)) };
 }
 
-/* In a row constructor, `t.*` stands for its columns one by one. */
-static size_t parse_row_items(struct parser *parser, struct expression item)
+static void add_item(struct sql_condition *list, struct expression item)
+{
+    if (list != NULL && item.condition != NULL)
+        LIST_APPEND(list->operands, item.condition);
+}
+
+static struct sql_condition *end_outline(const struct parser *parser, struct sql_condition *outline)
+{
+    if (outline != NULL) {
+        outline->text.end = parser->at;
+        outline->references.end = reference_mark(parser);
+    }
+    return outline;
+}
+
+/* In a row constructor, `t.*` stands for its columns one by one. `list` may be NULL. */
+static size_t parse_row_items(struct parser *parser, struct expression item,
+                              struct sql_condition *list)
 {
     bool has_star = false;
     for (size_t count = 1;; count++) {
+        add_item(list, item);
         has_star |= is_spread(item);
         if (item.reference != NULL && item.reference->kind == REFERENCE_ROW)
             item.reference->kind = REFERENCE_STAR;
@@ -22,26 +39,53 @@ static size_t parse_row_items(struct parser *parser, struct expression item)
 
 size_t parse_row(struct parser *parser)
 {
-    return parse_row_items(parser, parse_expression(parser));
+    return parse_row_items(parser, parse_expression(parser), NULL);
+}
+
+static struct sql_condition *outline_query(struct parser *parser, const struct token *first,
+                                           uint32_t mark, const struct sql_query *query)
+{
+    struct sql_condition *outline = outline_since(
+        parser, first, mark, first->code == KW_EXISTS ? CONDITION_EXISTS : CONDITION_OTHER);
+    if (outline != NULL)
+        outline->query = query;
+    return outline;
 }
 
 struct expression parse_bracketed(struct parser *parser)
 {
+    const struct token *first = parser->at;
+    uint32_t mark = reference_mark(parser);
     if (is_at(parser, '(') && starts_query(parser, parser->at + 1)) {
-        const struct sql_output *output = parse_subquery(parser)->arms.first->outputs.first;
-        return (struct expression){ .name = output ? output->name : (struct sql_name){ 0 } };
+        const struct sql_query *query = parse_subquery(parser);
+        const struct sql_output *output = query->arms.first->outputs.first;
+        return (struct expression){ .name = output ? output->name : (struct sql_name){ 0 },
+                                    .condition = outline_query(parser, first, mark, query) };
     }
     expect(parser, '(');
     struct expression inner = parse_expression(parser);
+    struct sql_condition *list = NULL;
     if (is_at(parser, ',')) {
-        parse_row_items(parser, inner);
+        list = outline_since(parser, first, mark, CONDITION_LIST);
+        parse_row_items(parser, inner, list);
         inner = named("row");
+        inner.condition = list;
     }
     expect(parser, ')');
+    end_outline(parser, list);
     return inner;
 }
 
-static void parse_case(struct parser *parser)
+struct expression parse_any_of(struct parser *parser)
+{
+    struct expression values = parse_bracketed(parser);
+    if (values.condition != NULL)
+        values.condition->is_any_of = true;
+    return values;
+}
+
+/* Returns the name of the column after ELSE, which PostgreSQL gives to the whole. */
+static struct sql_name parse_case(struct parser *parser)
 {
     if (!is_at(parser, KW_WHEN))
         parse_expression(parser);
@@ -51,9 +95,11 @@ static void parse_case(struct parser *parser)
         expect(parser, KW_THEN);
         parse_expression(parser);
     } while (is_at(parser, KW_WHEN));
+    struct expression otherwise = { 0 };
     if (take(parser, KW_ELSE))
-        parse_expression(parser);
+        otherwise = parse_expression(parser);
     expect(parser, KW_END);
+    return otherwise.reference ? otherwise.name : name_of(TEXT("case"));
 }
 
 static struct expression parse_cast(struct parser *parser)
@@ -66,29 +112,34 @@ static struct expression parse_cast(struct parser *parser)
     return (struct expression){ .name = name.data ? name : type };
 }
 
-static void parse_array(struct parser *parser)
+static struct sql_condition *parse_array(struct parser *parser)
 {
+    struct sql_condition *list =
+        outline_since(parser, parser->at, reference_mark(parser), CONDITION_LIST);
     reader_descend(parser->reader);
     expect(parser, '[');
     while (!take(parser, ']')) {
         if (is_at(parser, '['))
             parse_array(parser);
         else
-            parse_expression(parser);
+            add_item(list, parse_expression(parser));
         if (!is_at(parser, ']'))
             expect(parser, ',');
     }
     reader_ascend(parser->reader);
+    return end_outline(parser, list);
 }
 
 static struct expression parse_exists(struct parser *parser)
 {
-    parser->at++;
+    uint32_t mark = reference_mark(parser);
+    const struct token *word = parser->at++;
     const struct sql_query *query = parse_subquery(parser);
     const struct sql_output *output = query->arms.first->outputs.first;
     if (output != NULL && output->star != NULL)
         output->star->is_unread = true;
-    return named("exists");
+    return (struct expression){ .name = name_of(TEXT("exists")),
+                                .condition = outline_query(parser, word, mark, query) };
 }
 
 /* MySQL's MATCH (columns) AGAINST (text modifiers). */
@@ -106,6 +157,22 @@ static void parse_match(struct parser *parser)
     expect(parser, ')');
 }
 
+static void check_server_variable(struct parser *parser, struct text text)
+{
+    const char *dot = memrchr(text.data, '.', text.length);
+    struct sql_name name = name_of(text_after(text, dot ? (size_t)(dot - text.data) + 1 : 2));
+    /* After `@@global.` the server takes the next word or string for the name, and it ignores
+     * accents. */
+    if (name.length == 0 || !name_is_ascii(name) || strchr("`'\"", text.data[2]) != NULL)
+        deny(parser, "A variable whose name is quoted, accented or stands apart",
+             "Write it as @@name or @@global.name.");
+    if (name_is_among(name, SECRET_VARIABLES))
+        deny(parser, "A setting that can hold a password", "Ask the database's administrator.");
+    if (name_is_among(name, LEFTOVER_VARIABLES " error rowcount"))
+        deny(parser, "Reading what an earlier statement left in the session",
+             "Use RETURNING or OUTPUT, or read the table again.");
+}
+
 static void parse_variable(struct parser *parser)
 {
     struct text text = token_text(parser->reader, parser->at);
@@ -120,14 +187,8 @@ static void parse_variable(struct parser *parser)
         parser->facts->reads_user_variable = true;
         parser->facts->shows_hidden = "A user variable, which a trigger may have set,";
     }
-    const char *dot = memrchr(text.data, '.', text.length);
-    struct text name = text_after(text, dot ? (size_t)(dot - text.data) + 1 : 2);
-    if (text_starts_with(text, "@@") &&
-        (memchr(name.data, '`', name.length) != NULL ||
-         name_is_among(name_of(name), "identity last_insert_id insert_id warning_count error_count "
-                                      "last_gtid error rowcount ")))
-        deny(parser, "Reading what an earlier statement left in the session",
-             "Use RETURNING or OUTPUT, or read the table again.");
+    if (text_starts_with(text, "@@"))
+        check_server_variable(parser, text);
     parser->at++;
 }
 
@@ -228,7 +289,7 @@ static bool take_special_form(struct parser *parser, struct expression *form)
     *form = (struct expression){ .name = word->name };
     if (word->code == KW_CASE) {
         parser->at++;
-        parse_case(parser);
+        form->name = parse_case(parser);
     } else if (word->code == KW_CAST && opens) {
         *form = parse_cast(parser);
     } else if (word->code == KW_EXISTS && opens) {
@@ -238,13 +299,16 @@ static bool take_special_form(struct parser *parser, struct expression *form)
         if (opens)
             parse_subquery(parser);
         else
-            parse_array(parser);
+            form->condition = parse_array(parser);
     } else if (word->code == KW_ROW && opens) {
         parser->at += 2;
         if (!is_at(parser, ')'))
             parse_row(parser);
         expect(parser, ')');
-    } else if (opens && (word->code == KW_ANY || word->code == KW_SOME || word->code == KW_ALL)) {
+    } else if (opens && (word->code == KW_ANY || word->code == KW_SOME)) {
+        parser->at++;
+        form->condition = parse_any_of(parser).condition;
+    } else if (opens && word->code == KW_ALL) {
         parser->at++;
         parse_bracketed(parser);
     } else if (word->code == KW_MATCH && parses(parser, IN_MYSQL)) {

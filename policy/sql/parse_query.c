@@ -51,7 +51,9 @@ void add_implied_star(struct parser *parser)
     struct path none = { .first = parser->at - 1, .last = parser->at - 1 };
     struct sql_reference *star = add_reference(parser, REFERENCE_STAR, &none);
     star->is_output = true;
-    add_output(parser)->star = star;
+    struct sql_output *output = add_output(parser);
+    output->star = star;
+    output->references = references_since(parser, reference_mark(parser) - 1);
 }
 
 static bool is_at_output_alias(const struct parser *parser)
@@ -217,7 +219,7 @@ static void parse_select(struct parser *parser)
     if (take(parser, KW_FROM))
         parse_from_list(parser);
     if (take(parser, KW_WHERE))
-        parse_condition(parser);
+        parser->scope->condition = parse_condition(parser);
     if (take(parser, KW_GROUP)) {
         expect(parser, KW_BY);
         parser->clause = CLAUSE_GROUP;

@@ -1,14 +1,14 @@
 /* SHOW, and MySQL's DESCRIBE. */
 #include "policy/sql/parser.h"
 
-enum subject { SERVER, SCHEMA, TABLE_AFTER_FROM, TABLE, ROUTINE };
+enum subject { VARIABLES, SERVER, SCHEMA, TABLE_AFTER_FROM, TABLE, ROUTINE };
 
 /* What MySQL may show. The rest is logins, sessions, logs or replication. */
 static const struct {
     const char *phrase;
     enum subject subject;
 } mysql_shows[] = {
-    { "variables", SERVER },
+    { "variables", VARIABLES },
     { "collation", SERVER },
     { "character set", SERVER },
     { "charset", SERVER },
@@ -46,6 +46,21 @@ static void begin_show(struct parser *parser)
     begin_scope(parser, parser->facts->root, NULL)->accepts_any_name = true;
 }
 
+/* IF keeps the statement's own condition from seeing the rows that are left out. */
+static void leave_out_closed_variables(struct parser *parser, const struct token *filter)
+{
+    uint32_t end = parser->at[-1].end;
+    if (filter == parser->at) {
+        reader_edit(parser->reader, end, end, TEXT(" WHERE " IS_OPEN_VARIABLE));
+        return;
+    }
+    reader_edit(parser->reader, filter->start, filter->end,
+                filter->code == KW_LIKE
+                    ? TEXT(" WHERE IF(" IS_OPEN_VARIABLE ", Variable_name LIKE ")
+                    : TEXT(" WHERE IF(" IS_OPEN_VARIABLE ", "));
+    reader_edit(parser->reader, end, end, TEXT(", 0)"));
+}
+
 static void parse_mysql_show(struct parser *parser)
 {
     while (take_among(parser, "full extended global session local"))
@@ -59,7 +74,7 @@ static void parse_mysql_show(struct parser *parser)
                     "SHOW %.*s is not allowed.",
                     TEXT_ARGS(utf8_clip(token_text(parser->reader, parser->at), 40)));
     enum subject subject = mysql_shows[i].subject;
-    if (subject != SERVER)
+    if (subject > SERVER)
         parser->facts->shows_hidden = "This form of SHOW";
     if (subject == TABLE_AFTER_FROM)
         expect_among(parser, "from in");
@@ -79,8 +94,11 @@ static void parse_mysql_show(struct parser *parser)
         if (table != NULL)
             table->path.qualifier = schema;
     }
+    const struct token *filter = parser->at;
     if (take(parser, KW_LIKE) || take(parser, KW_WHERE))
         parse_expression(parser);
+    if (subject == VARIABLES)
+        leave_out_closed_variables(parser, filter);
 }
 
 static void parse_postgres_show(struct parser *parser)

@@ -144,6 +144,8 @@ void parse_statement(struct reader *reader)
                     "The SQL text holds no statement.");
     check_one_statement(&parser);
     parse_any_statement(&parser);
+    if (reader->facts->lock != NULL && reader->facts->kind != STATEMENT_WRITE)
+        deny_lock(&parser, reader->facts->lock);
     expect_end(&parser);
 }
 

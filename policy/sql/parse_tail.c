@@ -1,7 +1,33 @@
 /* The clauses at the end of a query. */
 #include "policy/sql/parser.h"
 
-#define LOCK_HINT "Read without a lock. To change rows, send one UPDATE with a WHERE clause."
+void deny_lock(struct parser *parser, const struct token *lock)
+{
+    reader_deny(parser->reader, lock,
+                lock->code == KW_FOR ? "A locking read (FOR UPDATE, FOR SHARE)"
+                                     : "A locking read (LOCK IN SHARE MODE)",
+                "Read without a lock. To change rows, send one UPDATE with a WHERE clause.");
+}
+
+/* A write may lock the rows that it reads. Its verb can come later, after a WITH. */
+static void parse_lock(struct parser *parser)
+{
+    const struct token *lock = parser->facts->lock = parser->at;
+    if (parser->facts->mode == GUARD_READS || !parses(parser, IN_POSTGRES | IN_MYSQL) ||
+        !(take_phrase(parser, "for update") || take_phrase(parser, "for no key update") ||
+          take_phrase(parser, "for share") || take_phrase(parser, "for key share") ||
+          take_phrase(parser, "lock in share mode")))
+        deny_lock(parser, lock);
+    if (take_phrase(parser, "of")) {
+        do
+            parse_name(parser);
+        while (take(parser, ','));
+    }
+    if (take_phrase(parser, "wait"))
+        expect(parser, TOKEN_NUMBER);
+    else if (!take_phrase(parser, "skip locked"))
+        take_phrase(parser, "nowait");
+}
 
 void deny_into(struct parser *parser)
 {
@@ -33,8 +59,10 @@ static void parse_for(struct parser *parser)
 {
     if (take_phrase(parser, "for read only"))
         return;
-    if (!parses(parser, IN_TSQL) || !is_among(parser->at + 1, "xml json"))
-        deny(parser, "A locking read (FOR UPDATE, FOR SHARE)", LOCK_HINT);
+    if (!parses(parser, IN_TSQL) || !is_among(parser->at + 1, "xml json")) {
+        parse_lock(parser);
+        return;
+    }
     parser->at += 2;
     do {
         expect_among(parser, "auto binary elements explicit include_null_values path raw root type "
@@ -68,7 +96,7 @@ void parse_tail(struct parser *parser)
         } else if (is_at(parser, KW_FOR)) {
             parse_for(parser);
         } else if (parses(parser, IN_MYSQL) && is_at_phrase(parser, "lock in")) {
-            deny(parser, "A locking read (LOCK IN SHARE MODE)", LOCK_HINT);
+            parse_lock(parser);
         } else if (parses(parser, IN_MYSQL) && is_at_phrase(parser, "procedure")) {
             deny(parser, "The PROCEDURE clause", "Leave it out.");
         } else if (parses(parser, IN_TSQL) && take_phrase(parser, "option")) {

@@ -115,6 +115,9 @@ struct expression parse_expression(struct parser *parser);
 /* Takes only operators that bind tighter than `floor`. */
 struct expression parse_operand(struct parser *parser, enum precedence floor);
 void parse_expression_list(struct parser *parser);
+/* The outline of what was parsed from `first` and `mark` on. NULL unless outlines are kept. */
+struct sql_condition *outline_since(struct parser *parser, const struct token *first, uint32_t mark,
+                                    enum condition_kind kind);
 /* A WHERE or an ON. Its outline is kept only in a write. */
 struct sql_condition *parse_condition(struct parser *parser);
 
@@ -122,6 +125,8 @@ struct sql_condition *parse_condition(struct parser *parser);
 struct expression parse_primary(struct parser *parser);
 /* `(a, b)` or `(SELECT …)`. */
 struct expression parse_bracketed(struct parser *parser);
+/* The same, after IN or ANY. */
+struct expression parse_any_of(struct parser *parser);
 
 /* The items of a row, between its brackets. Returns their number, or zero if one is a star. */
 size_t parse_row(struct parser *parser);
@@ -160,6 +165,7 @@ void parse_top(struct parser *parser);
 
 /* parse_tail.c */
 void deny_into(struct parser *parser);
+_Noreturn void deny_lock(struct parser *parser, const struct token *lock);
 /* ORDER BY, LIMIT, OFFSET, FETCH, FOR and OPTION. */
 void parse_tail(struct parser *parser);
 

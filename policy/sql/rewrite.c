@@ -8,19 +8,26 @@
 
 void filter_engine_tables(struct reader *reader)
 {
-    /* OFFSET keeps the statement's own conditions from seeing the rows that are left out. */
+    /* OFFSET and LIMIT keep the statement's own conditions from seeing the rows that are left out.
+     */
     static const struct {
+        unsigned dialects;
         const char *tables, *filter;
     } filters[] = {
-        { "pg_settings", WITHOUT_SECRET_SETTINGS " OFFSET 0" },
-        { "pg_stats pg_stats_ext pg_stats_ext_exprs",
+        { IN_POSTGRES, "pg_settings", WITHOUT_SECRET_SETTINGS " OFFSET 0" },
+        { IN_POSTGRES, "pg_stats pg_stats_ext pg_stats_ext_exprs",
           " WHERE schemaname <> 'pg_catalog' AND tablename <> 'sluice_ledger' OFFSET 0" },
+        { IN_MYSQL, "global_variables session_variables system_variables",
+          " WHERE " IS_OPEN_VARIABLE " LIMIT 1000000" },
     };
     for (struct sql_source *table = reader->facts->tables; table; table = table->next_table) {
-        if (table->exposure != NULL || table->cte != NULL || !reader_in(reader, IN_POSTGRES))
+        bool is_described =
+            reader->facts->kind == STATEMENT_SHOW && table->scope->query == reader->facts->root;
+        if (table->exposure != NULL || table->cte != NULL || is_described)
             continue;
         for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
-            if (!name_is_among(table->path.name, filters[i].tables))
+            if (!reader_in(reader, filters[i].dialects) ||
+                !name_is_among(table->path.name, filters[i].tables))
                 continue;
             if (table->table_word != NULL)
                 reader_edit(reader, table->table_word->start, table->table_word->end,

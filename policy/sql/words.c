@@ -75,7 +75,8 @@ static const struct word_list grammar_words[] = {
     { IN_MYSQL, WORD_STATEMENT, "case for loop repeat" },
 
     { IN_POSTGRES | IN_MYSQL, WORD_ODD_CALL, "extract position trim" },
-    { IN_POSTGRES, WORD_ODD_CALL, "normalize xmlelement xmlparse xmlpi xmlserialize" },
+    { IN_POSTGRES, WORD_ODD_CALL,
+      "normalize treat xmlelement xmlparse xmlpi xmlroot xmlserialize" },
     { IN_MYSQL, WORD_ODD_CALL, "convert get_format timestampadd timestampdiff" },
     { IN_SQLITE, WORD_ODD_CALL, "raise" },
     { IN_TSQL, WORD_ODD_CALL,

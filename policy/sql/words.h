@@ -61,6 +61,17 @@ enum word_trait {
 #define WITHOUT_SECRET_SETTINGS                                                                    \
     " WHERE name <> ALL (pg_catalog.string_to_array('" SECRET_SETTINGS "', ' '))"
 
+/* MySQL's variables that can hold a password or a key, and those that an earlier statement set. */
+#define SECRET_VARIABLES                                                                           \
+    "authentication_ldap_sasl_bind_root_pwd authentication_ldap_simple_bind_root_pwd "             \
+    "feedback_http_proxy file_key_management_filekey hashicorp_key_management_token "              \
+    "keyring_hashicorp_role_id keyring_hashicorp_secret_id report_password s3_access_key "         \
+    "s3_secret_key ssl_passphrase wsrep_sst_auth"
+#define LEFTOVER_VARIABLES "error_count identity insert_id last_gtid last_insert_id warning_count"
+#define IS_OPEN_VARIABLE                                                                           \
+    "LOCATE(CONCAT(' ', LOWER(Variable_name), ' '), ' " SECRET_VARIABLES " " LEFTOVER_VARIABLES    \
+    " ') = 0"
+
 /* The words of a dialect. Any thread may call it. NULL when memory ran out. */
 const struct name_set *sql_words(enum engine_kind engine);
 

@@ -228,6 +228,18 @@ def test_a_function_that_may_have_side_effects_needs_allow_functions(sluice, kin
         )
 
 
+def test_a_new_function_cannot_be_called_as_a_field(sluice):
+    db = database("postgres", "CREATE TABLE t AS SELECT 1 AS id").admin
+    deployment = sluice({"db": db.entry()})
+    assert deployment.rows("SELECT t.id FROM t") == [[1]]
+    db.run(
+        "CREATE FUNCTION late(t) RETURNS int VOLATILE LANGUAGE sql AS 'SELECT 1'",
+        "ALTER TABLE t ADD added int DEFAULT 2",
+    )
+    assert code_of(deployment, "SELECT t.late FROM t") == "statement_denied"
+    assert deployment.rows("SELECT t.added, t.xmin IS NULL FROM t") == [[2, False]]
+
+
 def test_the_block_list_adds_statements_and_functions(sluice):
     db = database("postgres", "CREATE TABLE t (id int, deleted int)")
     deployment = sluice({"db": db.entry(writable=True, block=["delete", "MD5", "union all"])})

@@ -54,7 +54,8 @@ static void check_member(struct walk *walk, const struct value *node, const stru
         check_column(walk, &member->value);
     else if (name_is_among(key, "insertstmt updatestmt deletestmt mergestmt"))
         walk->write_count++;
-    else if (name_is_among(key, "intoclause lockingclause"))
+    else if (name_is(key, "intoclause") ||
+             (name_is(key, "lockingclause") && walk->facts->lock == NULL))
         note_missed(walk->agreement, "clause", member->key.data);
 }
 
@@ -65,7 +66,7 @@ static void visit(struct walk *walk, const struct value *node)
     for (size_t i = 0; node->kind == VALUE_OBJECT && i < node->count; i++) {
         const struct member *member = &node->members[i];
         check_member(walk, node, member);
-        if (!text_is(member->key, "typmods") && !text_is(member->key, "options"))
+        if (!name_is_among(name_of(member->key), "typmods options lockedrels"))
             visit(walk, &member->value);
     }
 }
