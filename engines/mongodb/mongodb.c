@@ -4,12 +4,6 @@
 
 #include "engines/mongodb/adapter.h"
 
-static void start(void)
-{
-    mongoc_log_set_handler(NULL, NULL); /* the default one prints logins' troubles to stdout */
-    mongoc_init();
-}
-
 /* The driver names a file of counters in /dev/shm as it is loaded, in every command. A killed
  * process would leave it there, and the next one with the same id would print a warning. */
 __attribute__((constructor)) static void unlink_driver_counters(void)
@@ -17,6 +11,13 @@ __attribute__((constructor)) static void unlink_driver_counters(void)
     char name[32];
     snprintf(name, sizeof(name), "/mongoc-%d", (int)getpid());
     shm_unlink(name);
+}
+
+static void start(void)
+{
+    mongoc_log_set_handler(NULL, NULL); /* the default one prints logins' troubles to stdout */
+    mongoc_init();
+    unlink_driver_counters(); /* newer drivers make the file only now */
 }
 
 const struct engine mongodb_engine = {
