@@ -76,22 +76,35 @@ static int ignore(void *context, int action, const char *first, const char *seco
     return action == SQLITE_PRAGMA ? SQLITE_DENY : SQLITE_OK;
 }
 
+/* Or anything else but space and comments. SQLite rejects a vertical tab where it starts a token,
+ * and the reader, which never sends what follows the semicolon, counts it as space. */
+static bool holds_a_statement(sqlite3 *shop, const char *rest)
+{
+    char *spaced = sqlite3_mprintf("%s", rest);
+    for (char *tab = spaced; tab != NULL && (tab = strchr(tab, '\v')) != NULL;)
+        *tab = ' ';
+    sqlite3_stmt *second = NULL;
+    bool holds = sqlite3_prepare_v2(shop, spaced, -1, &second, NULL) != SQLITE_OK || second != NULL;
+    sqlite3_finalize(second);
+    sqlite3_free(spaced);
+    return holds;
+}
+
 static bool prepare(struct text sql, struct hearing *hearing)
 {
     sqlite3 *shop = open_shop();
-    sqlite3_stmt *statement = NULL, *second = NULL;
+    sqlite3_stmt *statement = NULL;
     const char *rest = NULL;
     sqlite3_set_authorizer(shop, hearing->facts ? hear : ignore, hearing);
     bool is_valid = sqlite3_prepare_v2(shop, sql.data, -1, &statement, &rest) == SQLITE_OK;
     sqlite3_set_authorizer(shop, ignore, NULL);
     if (is_valid && statement != NULL && hearing->facts != NULL) {
-        if (sqlite3_prepare_v2(shop, rest, -1, &second, NULL) != SQLITE_OK || second != NULL)
+        if (holds_a_statement(shop, rest))
             note_missed(&hearing->found, "a", "statement");
         if ((size_t)sqlite3_bind_parameter_count(statement) != hearing->facts->parameter_count)
             note_missed(&hearing->found, "a", "parameter");
     }
     sqlite3_finalize(statement);
-    sqlite3_finalize(second);
     return is_valid && statement != NULL;
 }
 
