@@ -59,16 +59,11 @@ struct text text_after(struct text text, size_t offset)
     return offset == 0 ? text : (struct text){ text.data + offset, text.length - offset };
 }
 
-static bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
 struct text text_trim(struct text text)
 {
-    while (text.length > 0 && is_space(text.data[0]))
+    while (text.length > 0 && ascii_is_space(text.data[0]))
         text = text_after(text, 1);
-    while (text.length > 0 && is_space(text.data[text.length - 1]))
+    while (text.length > 0 && ascii_is_space(text.data[text.length - 1]))
         text.length--;
     return text;
 }

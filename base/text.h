@@ -46,6 +46,11 @@ static inline bool ascii_is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
+static inline bool ascii_is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
 /* "Folded" ignores the case of ASCII letters. */
 bool text_equals_folded(struct text a, struct text b);
 bool text_is_folded(struct text text, const char *string);

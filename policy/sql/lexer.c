@@ -329,7 +329,7 @@ void lexer_next(struct lexer *lexer, struct token *token)
     *token = (struct token){ 0 };
     int code = TOKEN_END;
     do {
-        while (is_blank(peek(lexer, 0)))
+        while (ascii_is_space(peek(lexer, 0)))
             lexer->at++;
         token->start = (uint32_t)lexer->at;
         char c = peek(lexer, 0);

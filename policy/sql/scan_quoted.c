@@ -59,7 +59,7 @@ static bool continue_string(struct lexer *lexer)
     for (;;) {
         char c = peek(&ahead, 0);
         has_line_break |= c == '\n' || c == '\r';
-        if (is_blank(c))
+        if (ascii_is_space(c))
             ahead.at++;
         else if (at_line_comment(&ahead))
             scan_line_comment(&ahead);
